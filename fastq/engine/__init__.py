@@ -1,0 +1,1 @@
+"""The kernels. They see arrays only; docs/architecture.md has the map."""
