@@ -1,0 +1,35 @@
+"""Millions of tabular Q-learning agents with a dopamine-surge model of addiction."""
+
+from importlib import import_module
+from types import ModuleType
+from typing import TYPE_CHECKING
+
+from fastq import worlds
+from fastq.config import Config, Phase
+from fastq.results import open, request_of
+from fastq.simulation import simulate
+from fastq.version import __version__
+from fastq.world import World
+
+if TYPE_CHECKING:
+    from fastq import plot, stats
+
+__all__ = [
+    "Config",
+    "Phase",
+    "World",
+    "__version__",
+    "open",
+    "plot",
+    "request_of",
+    "simulate",
+    "stats",
+    "worlds",
+]
+
+
+def __getattr__(name: str) -> ModuleType:
+    # SciPy and matplotlib are slow to import, and a simulation needs neither.
+    if name in ("plot", "stats"):
+        return import_module(f"fastq.{name}")
+    raise AttributeError(f"module 'fastq' has no attribute {name!r}")

@@ -1,0 +1,93 @@
+"""Validation that users' descriptions share, with errors that fit on one line."""
+
+import difflib
+import math
+import re
+import reprlib
+from collections.abc import Iterable
+from functools import cache
+from typing import Annotated, Any
+
+import numpy as np
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, TypeAdapter, ValidationError
+
+
+def unknown(kind: str, name: object, known: Iterable[str]) -> ValueError:
+    options = list(known)
+    close = difflib.get_close_matches(str(name).lower(), options, n=1)
+    hint = f"did you mean {close[0]!r}?" if close else f"choose from {', '.join(options[:40])}"
+    return ValueError(f"unknown {kind} {name!r}; {hint}")
+
+
+def plain(value: Any) -> Any:
+    """NumPy's scalars and arrays as Python's."""
+    return value.tolist() if isinstance(value, np.generic | np.ndarray) else value
+
+
+def spelling(text: Any) -> Any:
+    """'Epsilon-Greedy' as 'epsilon_greedy'."""
+    if not isinstance(text, str):
+        return text
+    return re.sub(r"[\s-]+", "_", text.strip().lower().replace("ε", "epsilon"))
+
+
+def allowing(description: str, low: float, high: float) -> AfterValidator:
+    def check(number: float) -> float:
+        if not (low <= number <= high and math.isfinite(number)):
+            raise ValueError(f"must be {description}, not {number}")
+        return number
+
+    return AfterValidator(check)
+
+
+def whole(low: int, high: int) -> AfterValidator:
+    return allowing(f"a whole number from {low} to {high:,}", low, high)
+
+
+Spelled = BeforeValidator(spelling)
+Finite = Annotated[float, allowing("a finite number", -math.inf, math.inf)]
+NonNegative = Annotated[float, allowing("a finite number of 0 or more", 0, math.inf)]
+Positive = Annotated[float, allowing("a finite number above 0", math.ulp(0), math.inf)]
+Fraction = Annotated[float, allowing("a number from 0 to 1", 0, 1)]
+
+
+class Checked(BaseModel):
+    """An immutable description that is validated when it is made."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    def __init__(self, /, **fields: Any) -> None:
+        known = type(self).model_fields
+        for name in fields:
+            if name not in known:
+                raise unknown(f"{type(self).__name__} field", name, known)
+        try:
+            super().__init__(**{name: plain(value) for name, value in fields.items()})
+        except ValidationError as error:
+            raise ValueError(_explain(error)) from None
+
+    @classmethod
+    def check_field(cls, name: str, value: Any) -> Any:
+        """The value as the field would hold it, whatever the other fields are."""
+        try:
+            return _adapter(cls, name).validate_python(plain(value))
+        except ValidationError as error:
+            raise ValueError(_explain(error, name)) from None
+
+
+@cache
+def _adapter(model: type[Checked], name: str) -> TypeAdapter[Any]:
+    return TypeAdapter(model.model_fields[name].rebuild_annotation())
+
+
+def _explain(failure: ValidationError, *outer: str) -> str:
+    error = failure.errors()[0]
+    if error["type"] == "value_error":
+        problem = str(error["ctx"]["error"])
+    elif error["type"] == "missing":
+        problem = "is required"
+    else:
+        problem = f"{error['msg'].removeprefix('Input ')}, not {reprlib.repr(error['input'])}"
+    field, *inner = (*outer, *error["loc"]) or [""]
+    place = str(field) + "".join(f"[{index}]" for index in inner if isinstance(index, int))
+    return f"{place}: {problem}" if place else problem

@@ -1,0 +1,88 @@
+"""What a result says about itself, and opening a saved one."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import numba
+import numpy as np
+import pydantic_core
+import xarray as xr
+
+from fastq.request import Request, arguments_from
+from fastq.version import FORMAT, STREAMS, __version__
+
+# A store is built in this folder inside it, so that until the end it is no Zarr group at all.
+UNFINISHED = "fastq-unfinished"
+
+
+def describe(request: Request, device: str) -> dict[str, Any]:
+    libraries = {module.__name__: module.__version__ for module in (numba, np, xr)}
+    versions = {"fastq": __version__, "streams": STREAMS, "device": device} | libraries
+    return {
+        "fastq_format": FORMAT,
+        "request": pydantic_core.to_json(request.to_dict()).decode(),
+        "versions": pydantic_core.to_json(versions).decode(),
+    }
+
+
+def request_of(result: xr.Dataset) -> dict[str, Any]:
+    """The arguments that made a result: `simulate(**request_of(result))` runs it again."""
+    if "request" not in result.attrs:
+        raise ValueError("this is not a whole fastq result: it has no 'request' attribute")
+    return arguments_from(pydantic_core.from_json(result.attrs["request"]))
+
+
+def open(path: str | os.PathLike[str]) -> xr.Dataset:
+    """Open a saved result, Zarr or netCDF, without loading its variables."""
+    path = Path(path).expanduser()
+    if not path.exists():
+        raise FileNotFoundError(f"{path} does not exist")
+    if is_unfinished(path):
+        raise ValueError(f"{path} is unfinished; the call or command that began it will resume it")
+    return open_any(path)
+
+
+def is_unfinished(path: Path) -> bool:
+    return (path / UNFINISHED).is_dir() and not (path / "zarr.json").exists()
+
+
+def open_any(path: Path) -> xr.Dataset:
+    options: dict[str, Any] = (
+        {"engine": "zarr", "consolidated": False} if path.is_dir() else {"engine": "h5netcdf"}
+    )
+    try:
+        result = xr.open_dataset(path, cache=False, **options)
+    except PermissionError:
+        raise
+    except (OSError, ValueError, KeyError) as error:
+        raise ValueError(f"{path} is not a fastq result: it does not open as Zarr or netCDF-4") from error
+    if (found := result.attrs.get("fastq_format")) != FORMAT:
+        result.close()
+        if found is None:
+            raise ValueError(f"{path} is not a fastq result")
+        raise ValueError(f"{path} has format {found}, and this fastq reads up to {FORMAT}; upgrade fastq")
+    return result
+
+
+def check_same(path: Path, saved: xr.Dataset, request: Request) -> None:
+    """Refuse a saved result that this request would not have made."""
+    streams = pydantic_core.from_json(saved.attrs["versions"])["streams"]
+    if streams != STREAMS:
+        raise FileExistsError(f"{path} was made with random streams {streams}, not this fastq's {STREAMS}")
+    if differences := _differences(Request(**request_of(saved)).to_dict(), request.to_dict()):
+        raise FileExistsError(f"{path} holds a different request: {'; '.join(differences[:5])}")
+
+
+def _differences(there: Any, here: Any, place: str = "") -> list[str]:
+    if not (isinstance(there, dict) and isinstance(here, dict)):
+        return [] if there == here else [f"{place} is {there!r:.60} there and {here!r:.60} here"]
+    keys = there | here
+    found = [
+        line
+        for key in keys
+        for line in _differences(there.get(key), here.get(key), f"{place}.{key}".lstrip("."))
+    ]
+    if place == "sweep" and not found and list(there) != list(here):
+        return [f"sweep is in the order {list(there)} there and {list(here)} here"]
+    return found

@@ -1,0 +1,79 @@
+"""Ready-made worlds."""
+
+from collections.abc import Collection
+from typing import Literal
+
+from fastq.world import Transition, World
+
+CHAIN_MOVES = {"forward": 1, "backward": -1, "stay": 0}
+
+
+def chain(
+    num_states: int = 10,
+    num_actions: int = 3,
+    *,
+    drug_states: Collection[int] = (0, 9),
+    natural_states: Collection[int] = (),
+    drug_reward: float = 1.0,
+    natural_reward: float = 2.0,
+    reward_on: Literal["arrival", "departure"] = "arrival",
+) -> World:
+    """The paper's chain. A move off either end stays in place."""
+    transitions, drugs, naturals = [], set(drug_states), set(natural_states)
+    for state in range(num_states):
+        for action, move in list(CHAIN_MOVES.items())[:num_actions]:
+            after = min(max(state + move, 0), num_states - 1)
+            payer = after if reward_on == "arrival" else state
+            drug, natural = payer in drugs, payer in naturals
+            reward = drug * drug_reward + natural * natural_reward
+            transitions.append(
+                Transition(
+                    state=state, action=action, next_state=after, reward=reward, drug=drug, natural=natural
+                )
+            )
+    return World(
+        transitions=transitions, drug_states=drug_states, natural_states=natural_states, name="chain"
+    )
+
+
+def choice(drug_reward: float = 0.8, natural_reward: float = 1.0) -> World:
+    """One choice a trial, between a drug and a natural alternative."""
+    outcomes = {
+        "drug": {"reward": drug_reward, "drug": True},
+        "alternative": {"reward": natural_reward, "natural": True},
+    }
+    choices = [
+        Transition(state="choice", action=name, next_state=name, **pays) for name, pays in outcomes.items()
+    ]
+    ends = [
+        Transition(state=state, action=action, terminal=True) for state in outcomes for action in outcomes
+    ]
+    return World(transitions=choices + ends, start="choice", name="choice")
+
+
+def corridor(num_states: int = 5, reward: float = 1.0, *, drug: bool = True) -> World:
+    """Redish's task: one action leads through a row of states to a drug or a natural reward."""
+    steps = [
+        Transition(state=state, action="forward", next_state=state + 1) for state in range(num_states - 1)
+    ]
+    dose = Transition(
+        state=num_states - 1, action="forward", terminal=True, reward=reward, drug=drug, natural=not drug
+    )
+    return World(transitions=[*steps, dose], start=0, name="drug" if drug else "natural")
+
+
+def random_walk(num_states: int = 5) -> World:
+    """Sutton and Barto's example 6.2: drift from the middle, and earn 1 by leaving on the right."""
+    transitions = [
+        Transition(
+            state=state,
+            action="drift",
+            next_state=min(max(after, 0), num_states - 1),
+            probability=0.5,
+            reward=float(after == num_states),
+            terminal=after in (-1, num_states),
+        )
+        for state in range(num_states)
+        for after in (state - 1, state + 1)
+    ]
+    return World(transitions=transitions, start=num_states // 2, name="random_walk")
