@@ -21,12 +21,16 @@ from fastq.engine.layout import INTEGER_ROWS, NAMED_ROWS
 
 @dataclass(frozen=True, kw_only=True)
 class Spec:
-    """What a kernel is compiled for. Each kernel adds its own fields."""
+    """What a kernel is compiled for. Each kernel adds its own fields, and its body as `run`."""
 
     dtype: str
     actions: int
     width: int  # agents in a vector
     stride: int  # numbers from one row of working memory to the next
+
+    def __str__(self) -> str:
+        """The same in every process, unlike a function's `repr`."""
+        return " ".join(f"{name}={getattr(value, '__name__', value)}" for name, value in vars(self).items())
 
     @property
     def _numba_type_(self) -> "SpecType":
@@ -36,7 +40,7 @@ class Spec:
 class SpecType(types.Dummy):
     def __init__(self, spec: Spec) -> None:
         self.spec = spec
-        super().__init__(repr(spec))
+        super().__init__(str(spec))
 
 
 register_model(SpecType)(models.OpaqueModel)

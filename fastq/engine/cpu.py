@@ -9,11 +9,10 @@ import numpy as np
 
 from fastq.engine.agents import Spec, agents_in
 from fastq.engine.caching import compile_cached
-from fastq.engine.codegen import Primitive
-from fastq.engine.evaluation import EvaluationSpec, evaluate, rows_needed
+from fastq.engine.evaluation import EvaluationSpec, rows_needed
 from fastq.engine.layout import Array, Evaluation, Training
 from fastq.engine.moments import empty_moments, measure
-from fastq.engine.training import TrainingSpec, train
+from fastq.engine.training import TrainingSpec
 
 WIDTH = 16 if llvm.get_host_cpu_features().get("avx512f") else 8
 EVALUATION_WIDTH = 32  # its loops are short, so each pass should do more
@@ -22,19 +21,19 @@ CACHE_LINE = 64
 
 
 @cache
-def kernel_for(body: Primitive, spec: Spec) -> Any:
-    def kernel(memory: Array, rows: int, job: Any, agents: int, size: int) -> None:
+def kernel_for(spec: Spec) -> Any:
+    def kernel(memory: Array, rows: int, job: Any, begin: int, end: int, size: int) -> None:
         block = agents_in(spec, memory, rows)
-        for first in range(0, agents, size):
-            body(block, job, first, min(size, agents - first))
+        for first in range(begin, end, size):
+            block.run(block, job, first, min(size, end - first))
 
-    return compile_cached(kernel, repr(spec))
+    return compile_cached(kernel, str(spec))
 
 
-def _launch(body: Primitive, spec: Spec, job: Any, rows: int, agents: int, size: int) -> None:
+def _launch(spec: Spec, job: Any, rows: int, agents: int, size: int) -> None:
     memory = np.empty(rows * size + CACHE_LINE, spec.dtype)
     aligned = memory[-memory.ctypes.data % CACHE_LINE // memory.itemsize :]
-    kernel_for(body, spec)(aligned, rows, job, agents, size)
+    kernel_for(spec)(aligned, rows, job, 0, agents, size)
 
 
 @compile_cached
@@ -62,15 +61,11 @@ class Cpu:
         vectors = max(-(-agents // WIDTH), 1)
         blocks = -(-vectors * WIDTH // BLOCK)
         even_size = -(-vectors // blocks) * WIDTH
-        _launch(
-            train, TrainingSpec(width=WIDTH, stride=WIDTH, **spec), job, job.layout.rows, agents, even_size
-        )
+        _launch(TrainingSpec(width=WIDTH, stride=WIDTH, **spec), job, job.layout.rows, agents, even_size)
 
     def evaluate(self, job: Evaluation, **spec: Any) -> None:
         wide = EvaluationSpec(width=EVALUATION_WIDTH, stride=EVALUATION_WIDTH, **spec)
-        _launch(
-            evaluate, wide, job, rows_needed(len(job.arrivals.start), wide.actions), len(job.rows), wide.width
-        )
+        _launch(wide, job, rows_needed(len(job.arrivals.start), wide.actions), len(job.rows), wide.width)
 
     def moments(self, output: Array, seeds: int) -> Array:
         out = empty_moments(len(output) // seeds, seeds, output.shape[1])

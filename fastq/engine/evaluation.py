@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from fastq.engine.agents import Spec, real
-from fastq.engine.codegen import Agent, Lanes, jit
+from fastq.engine.codegen import Agent, Lanes, Primitive, jit
 from fastq.engine.lanes import any_lane, fma, largest, total, upto, where
 from fastq.engine.layout import STOP, Array, Arrivals, Evaluation
 from fastq.engine.memory import read, write
@@ -16,6 +16,10 @@ DRUG, NATURAL, REACHABLE = range(3)
 @dataclass(frozen=True, kw_only=True)
 class EvaluationSpec(Spec):
     random_ties: bool
+
+    @property
+    def run(self) -> Primitive:
+        return evaluate
 
 
 def rows_needed(states: int, actions: int) -> int:

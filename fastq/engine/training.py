@@ -49,6 +49,10 @@ class TrainingSpec(Spec):
     keeps_steps: bool
 
     @property
+    def run(self) -> Primitive:
+        return train
+
+    @property
     def walks(self) -> bool:
         return self.protocol is walk
 
