@@ -4,7 +4,7 @@ from importlib import import_module
 from types import ModuleType
 from typing import TYPE_CHECKING
 
-from fastq import worlds
+from fastq import visits, worlds
 from fastq.config import Config, Phase
 from fastq.results import open, request_of
 from fastq.simulation import simulate
@@ -24,6 +24,7 @@ __all__ = [
     "request_of",
     "simulate",
     "stats",
+    "visits",
     "worlds",
 ]
 

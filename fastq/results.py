@@ -9,6 +9,7 @@ import numpy as np
 import pydantic_core
 import xarray as xr
 
+from fastq.config import Config
 from fastq.request import Request, arguments_from
 from fastq.version import FORMAT, STREAMS, __version__
 
@@ -86,3 +87,13 @@ def _differences(there: Any, here: Any, place: str = "") -> list[str]:
     if place == "sweep" and not found and list(there) != list(here):
         return [f"sweep is in the order {list(there)} there and {list(here)} here"]
     return found
+
+
+def config_of(result: xr.Dataset) -> Config:
+    """The Config of a result's selected cell, or of the first cell where none is selected."""
+    request = Request(**request_of(result))
+    labels, changes = request.sweep.coords, {}
+    for name, axis in request.sweep.axes.items():
+        place = (labels[name][1] == result[name].values.flat[0]).argmax() if name in result.coords else 0
+        changes[name] = axis.values.flat[place]
+    return request.config.replace(**changes)

@@ -1,0 +1,7 @@
+"""Figures of results. Each function takes optional axes, and returns the axes that it drew on."""
+
+from fastq.plot.diagram import chain
+from fastq.plot.learning import curves, heatmaps, visits
+from fastq.plot.outcomes import distribution, forest, outcome, survival
+
+__all__ = ["chain", "curves", "distribution", "forest", "heatmaps", "outcome", "survival", "visits"]

@@ -1,0 +1,122 @@
+"""What the plots share: colours, labels, and finding their data in a result."""
+
+import math
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import matplotlib.pyplot as plt
+import numpy as np
+import xarray as xr
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
+
+from fastq.checks import unknown
+from fastq.results import request_of
+
+Result = xr.Dataset | xr.DataArray
+
+# Okabe and Ito's colours, which stay distinct under colour blindness.
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999")
+DASHES = ("-", "--", ":")
+GREY = "#555555"
+NAMES = {
+    "greedy": "Greedy",
+    "epsilon_greedy": "ε-greedy",
+    "boltzmann": "Boltzmann",
+    "q_learning": "Q-learning",
+    "sarsa": "SARSA",
+    "expected_sarsa": "Expected SARSA",
+}
+SWITCHES = {"addicted": ("not addicted", "addicted"), "if_natural": ("no natural reward", "natural reward")}
+SELF_EXPLAINING = ("exploration_strategy", "learner", "world", "action", "policy", "test")
+
+
+def axes_or_new(ax: Axes | None, size: tuple[float, float] = (6.4, 3.8)) -> Axes:
+    ax = ax or plt.figure(figsize=size, layout="constrained").add_subplot()
+    ax.spines[["top", "right"]].set_visible(False)
+    return ax
+
+
+def style(number: int) -> dict[str, Any]:
+    return {
+        "color": COLOURS[number % len(COLOURS)],
+        "linestyle": DASHES[number // len(COLOURS) % len(DASHES)],
+    }
+
+
+def find(result: Result, variable: str | None) -> xr.DataArray:
+    """The variable for every seed, or else its mean over seeds."""
+    if isinstance(result, xr.DataArray):
+        return result
+    for name in (variable, f"{variable}_mean"):
+        if name in result:
+            return result[name]
+    raise ValueError(
+        f"{unknown('variable', variable, map(str, result.data_vars))} (record= sets what a result holds)"
+    )
+
+
+def with_seeds(data: xr.DataArray) -> xr.DataArray:
+    if "seed" not in data.coords:
+        raise ValueError(f"{data.name} has no seeds; this plot needs it in record=, not only in reduce=")
+    return data if "seed" in data.dims else data.expand_dims("seed")
+
+
+def title_of(data: xr.DataArray) -> str:
+    return as_text(data.attrs.get("long_name", data.name or ""))
+
+
+def as_text(value: object) -> str:
+    """Keep matplotlib from reading a user's text as mathematics."""
+    return (f"{value:.4g}" if isinstance(value, float) else str(value)).replace("$", r"\$")
+
+
+def value_label(dim: Hashable, value: Any) -> str:
+    return SWITCHES[str(dim)][bool(value)] if dim in SWITCHES else as_text(NAMES.get(value, value))
+
+
+def cells(data: xr.DataArray, kept: Sequence[str], most: int = 24) -> list[tuple[str, dict[Hashable, int]]]:
+    """A label and an index for each combination of the dimensions that a plot does not show."""
+    if missing := [dim for dim in kept if dim not in data.dims and dim not in ("seed", "action")]:
+        raise ValueError(f"this plot needs a {missing[0]!r} dimension, and {data.name} has {data.dims}")
+    dims = [dim for dim in data.dims if dim not in kept]
+    if (count := math.prod(data.sizes[dim] for dim in dims)) > most:
+        raise ValueError(
+            f"{dims} make {count} cells, and this plot has room for {most}; choose some with .sel()"
+        )
+
+    def label(dim: Hashable, index: int) -> str:
+        text = value_label(dim, data[dim][index].item())
+        return text if dim in SWITCHES or dim in SELF_EXPLAINING else f"{dim} = {text}"
+
+    places = [dict(zip(dims, place, strict=True)) for place in np.ndindex(*(data.sizes[dim] for dim in dims))]
+    return [(", ".join(label(*item) for item in place.items()), place) for place in places]
+
+
+def label_states(axis: Any, states: xr.DataArray) -> None:
+    axis.set_major_locator(MaxNLocator(12, integer=True, min_n_ticks=1))
+    axis.set_major_formatter(lambda at, _: as_text(states.values[int(at)]) if 0 <= at < len(states) else "")
+
+
+def mark_phases(ax: Axes, result: Result, colour: str = GREY, *, named: bool = True) -> None:
+    if "request" not in result.attrs:
+        return
+    config = request_of(xr.Dataset(attrs=result.attrs))["config"]
+    moments = {f"{phase.name}_start": (phase.name, phase.start) for phase in config.phases}
+    if np.any(result.coords.get("if_natural", config.if_natural)):
+        moments["natural_onset"] = "natural reward", config.natural_onset
+    for field, (name, start) in moments.items():
+        starts = np.unique(result[field]) if field in result.coords else np.array([start])
+        starts = starts[starts > 0]
+        if not 0 < len(starts) <= len(COLOURS):  # a cohort's many starts would hide the data
+            continue
+        for each in starts:
+            ax.axvline(each - 0.5, color=colour, linewidth=0.8, linestyle=(0, (4, 3)))
+        if named:
+            place = {"xycoords": ("data", "axes fraction"), "textcoords": "offset points", "xytext": (3, -2)}
+            ax.annotate(name, (starts[0] - 0.5, 1), va="top", fontsize="small", color=colour, **place)
+
+
+def add_legend(ax: Axes, title: str | None = None) -> None:
+    if ax.get_legend_handles_labels()[0]:
+        ax.legend(frameon=False, fontsize="small", title=title, title_fontsize="small", alignment="left")

@@ -1,0 +1,130 @@
+"""What agents learn: heat maps, curves over trials, and visits. Each takes one seed or many."""
+
+from typing import Any
+
+import matplotlib.pyplot as plt
+import numpy as np
+import xarray as xr
+from matplotlib.axes import Axes
+from matplotlib.colors import CenteredNorm, Normalize
+from matplotlib.ticker import MaxNLocator
+
+from fastq import stats
+from fastq.plot.common import (
+    GREY,
+    Result,
+    add_legend,
+    as_text,
+    axes_or_new,
+    cells,
+    find,
+    label_states,
+    mark_phases,
+    style,
+    title_of,
+)
+
+SPREAD = (0.1, 0.9)
+
+
+def heatmaps(result: Result, variable: str = "q", axes: Any = None) -> Any:
+    """`q` or `rpe` by trial and state, averaged over seeds, on one colour scale.
+
+    Returns the axes: a row for each action, and a column for each cell of the sweep.
+    """
+    data = find(result, variable)
+    columns = cells(data, ("seed", "trial", "state", "action"), most=8)
+    data = data if "action" in data.dims else data.expand_dims("action")
+    means, shape = _mean(data), (data.sizes["action"], len(columns))
+    if axes is None:
+        size = (1.8 + 2.8 * shape[1] + 1.5 * (shape[1] == 1), 0.8 + 1.7 * shape[0])
+        axes = plt.figure(figsize=size, layout="constrained").subplots(*shape, sharex=True, sharey=True)
+    if np.size(axes) != np.prod(shape):
+        raise ValueError(f"axes: needs {shape[0]} rows by {shape[1]} columns, not {np.shape(axes)}")
+    axes = np.reshape(axes, shape)
+    low, high = means.min().item(), means.max().item()
+    signed = low < 0 < high
+    norm = CenteredNorm(halfrange=max(-low, high)) if signed else Normalize(low, high)
+    colours = plt.get_cmap("RdBu_r" if signed else "viridis").with_extremes(bad="#DDDDDD")
+    trials = data.trial.values
+    extent = (trials[0] - 0.5, trials[-1] + 0.5, -0.5, data.sizes["state"] - 0.5)
+    for (row, column), ax in np.ndenumerate(axes):
+        label, place = columns[column]
+        table = means.isel(place).isel(action=row).transpose("state", "trial")
+        image = ax.imshow(
+            table, colours, norm, aspect="auto", origin="lower", extent=extent, interpolation="nearest"
+        )
+        label_states(ax.yaxis, data.state)
+        mark_phases(ax, result.isel(place), GREY if signed else "white", named=row == 0)
+        if row == 0:
+            ax.set_title(label.replace(", ", "\n"), fontsize="medium")
+        if row == shape[0] - 1:
+            ax.set_xlabel("Trial")
+        if column == 0:
+            ax.set_ylabel(f"{as_text(table.action.item())}\nState")
+    ax.figure.colorbar(image, ax=axes, label=title_of(means), shrink=0.8, aspect=30, pad=0.02)
+    return axes
+
+
+def curves(result: Result, variable: str = "mean_rpe", ax: Axes | None = None) -> Axes:
+    """A variable's mean by trial, with a line for each cell and a band for the spread of seeds.
+
+    The band holds the middle 80% of seeds, or ± 1 SD for a variable that was only reduced.
+    """
+    data = find(result, variable)
+    lines, ax, band = cells(data, ("seed", "trial")), axes_or_new(ax), None
+    for number, (label, place) in enumerate(lines):
+        line = data.isel(place).compute()
+        mean = _mean(line)
+        ax.plot(mean.trial, mean, label=label, linewidth=1.4, **style(number))
+        if line.sizes.get("seed", 1) > 1:
+            band = "Mean, and middle 80% of seeds"
+            low, high = line.dropna("trial", how="all").quantile(SPREAD, "seed")
+        elif isinstance(result, xr.Dataset) and data.name == f"{variable}_mean":
+            band, sd = "Mean ± 1 SD over seeds", result[f"{variable}_sd"].isel(place)
+            low, high = mean - sd, mean + sd
+        else:
+            continue
+        ax.fill_between(low.trial, low, high, color=style(number)["color"], alpha=0.18, linewidth=0)
+    mark_phases(ax, result)
+    ax.set(xlabel="Trial", ylabel=title_of(data).removesuffix(", mean over seeds"))
+    ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
+    ax.margins(x=0, y=0.1)
+    if band and len(lines) == 1:
+        ax.lines[0].set_label(band)
+    add_legend(ax, band if len(lines) > 1 else None)
+    return ax
+
+
+def visits(result: Result, ax: Axes | None = None) -> Axes:
+    """Expected visits by state, with bars for each cell and the 95% interval of their mean."""
+    data = find(result, "visits")
+    groups, ax = cells(data, ("seed", "state"), most=8), axes_or_new(ax)
+    width, many = 0.8 / len(groups), data.sizes.get("seed", 1) > 1
+    for number, (label, place) in enumerate(groups):
+        positions = np.arange(data.sizes["state"]) + (number + 0.5) * width - 0.4
+        mean = _mean(data.isel(place))
+        ax.bar(positions, mean, width, label=label, color=style(number)["color"])
+        if many:
+            summary = stats.summarize(data.isel(place))
+            ax.vlines(positions, *summary.sel(statistic=["low", "high"]).T, color="black", linewidth=1)
+    label_states(ax.xaxis, data.state)
+    ax.set(xlabel="State", ylabel="Expected visits", xlim=(-0.6, data.sizes["state"] - 0.4))
+    add_legend(ax, "Mean and 95% interval" if many else None)
+    return ax
+
+
+def _mean(data: xr.DataArray) -> xr.DataArray:
+    """Over seeds, in float64, reading a lazy result a bounded piece at a time."""
+    if "seed" not in data.dims:
+        return data.compute()
+    seeds = data.sizes["seed"]
+    step = max(stats.READ_VALUES * seeds // data.size, 1)
+    total = count = xr.DataArray(0)
+    for first in range(0, seeds, step):
+        part = data.isel(seed=slice(first, first + step)).compute()
+        total, count = total + part.sum("seed", dtype=float), count + part.count("seed")
+    long_name = data.attrs.get("long_name", str(data.name)) + (
+        f", mean over {seeds:,} seeds" if seeds > 1 else ""
+    )
+    return (total / count.where(count > 0)).assign_attrs(long_name=long_name)

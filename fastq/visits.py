@@ -1,0 +1,100 @@
+"""The paper's visit counts: its random walk, and sampled rollouts of trained agents."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from fastq.config import Config
+from fastq.engine.layout import Array
+from fastq.results import config_of
+from fastq.seeds import as_array, check_seeds
+from fastq.variables import VARIABLES
+from fastq.world import Transition, World
+
+ATTRS = VARIABLES["visits"].attrs | {"description": "Mean visits in a rollout or walk"}
+
+
+def greedy_policy(q: xr.DataArray, tie_break: str = "random") -> xr.DataArray:
+    """The chance of each action for an agent that follows its action values."""
+    if "action" not in q.dims:
+        raise ValueError(f"needs action values, such as q_final, but has the dimensions {q.dims}")
+    best = q == q.max("action", skipna=False)
+    if Config.check_field("tie_break", tie_break) == "first":
+        best &= best.cumsum("action") == 1
+    return (best / best.sum("action")).drop_attrs(deep=False)
+
+
+def random_walk(
+    num_states: int = 10, steps: int = 1000, *, seeds: int | Iterable[int] | None = None, walks: int = 100
+) -> xr.DataArray:
+    """Visits of a walk that moves ±1 from a uniform start, and inward at the ends.
+
+    Exact, or with `seeds` the mean of `walks` sampled walks for each seed, as in the paper.
+    """
+    last, steps = Config.check_field("num_states", num_states) - 1, Config.check_field("rollout_steps", steps)
+    if not last:
+        raise ValueError("num_states: a random walk needs at least 2")
+    moves = [
+        Transition(
+            state=state, action="drift", next_state=last - abs(last - abs(state + move)), probability=0.5
+        )
+        for state in range(last + 1)
+        for move in (-1, 1)
+    ]
+    world, policy = World(transitions=moves), np.ones((last + 1, 1))
+    if seeds is None:
+        visits = _visits(world, policy, steps, lambda mass, chances: np.expand_dims(mass, -1) * chances)
+        return xr.DataArray(visits, {"state": world.coords["state"]}, name="visits", attrs=ATTRS)
+    labels = as_array(check_seeds(seeds))
+    samples = [_sample(world, policy, steps, walks, label) for label in labels]
+    return xr.DataArray(samples, {"seed": labels, "state": world.coords["state"]}, name="visits", attrs=ATTRS)
+
+
+def sampled(result: xr.Dataset, rollouts: int = 10_000) -> xr.DataArray:
+    """The paper's estimate of `visits`: each agent's mean over sampled rollouts of its `q_final`."""
+    if "q_final" not in result:
+        raise ValueError("the result has no q_final; add it to record=")
+    q = result.q_final.transpose(..., "state", "action")
+    visits = xr.zeros_like(q.isel(action=0, drop=True), float).drop_attrs(deep=False)
+    for place in np.ndindex(q.shape[:-2]):
+        agent = result.isel(dict(zip(q.dims, place, strict=False)))
+        config = config_of(agent)
+        policy = greedy_policy(q[place], config.tie_break).values
+        steps, stops = config.rollout_steps, config.rollout_stops_at_end
+        visits[place] = _sample(config.task, policy, steps, rollouts, agent.seed.item(), stops)
+    return visits.rename("visits").assign_attrs(ATTRS)
+
+
+def _sample(world: World, policy: Array, steps: int, rollouts: int, label: int, stops: bool = False) -> Array:
+    """Rollouts that are in the same state split among its edges by one multinomial draw."""
+    if rollouts < 1 or rollouts != int(rollouts):
+        raise ValueError(f"the number of rollouts or walks must be whole and 1 or more, not {rollouts}")
+    draw = np.random.default_rng(label).multinomial
+    return _visits(world, policy, steps, draw, int(rollouts), stops) / rollouts
+
+
+def _visits(
+    world: World,
+    policy: Array,
+    steps: int,
+    divide: Callable[[Any, Array], Array],
+    count: int = 1,
+    stops: bool = False,
+) -> Array:
+    edges, (states, actions) = world.edges, world.shape
+    state = edges.cell // actions
+    column = np.arange(len(state)) - np.searchsorted(state, state)
+    chances, after = np.zeros((states, column.max() + 1)), np.full((states, column.max() + 1), states)
+    chances[state, column] = policy.ravel()[edges.cell] * edges.probability
+    after[state, column] = np.where(
+        edges.terminal | (stops & (edges.next_state == states - 1)), states, edges.next_state
+    )
+    here, visits = divide(count, world.start_probabilities), np.zeros(states)
+    for _ in range(steps):
+        visits += here
+        here = np.bincount(after.ravel(), divide(here, chances).ravel(), states + 1)[:states].astype(
+            here.dtype
+        )
+    return visits
