@@ -134,8 +134,15 @@ def arguments_from(study: Mapping[str, Any]) -> dict[str, Any]:
     published = fields.pop("published", False)
     if not isinstance(published, bool):
         raise ValueError(f"published: must be true or false, not {published!r}")
+    # The fields of phases have their sweep names here too, as in `relapse_start = 200`.
+    later = {
+        name: fields.pop(name)
+        for name in list(fields)
+        if "phases" in fields and name not in Config.model_fields
+    }
+    config = Config.published(**fields) if published else Config(**fields)
     return dict(study) | {
-        "config": Config.published(**fields) if published else Config(**fields),
+        "config": config.replace(**later) if later else config,
         "seeds": _values("seeds", study.get("seeds", 1000)),
         "sweep": {name: _axis(name, axis) for name, axis in study.get("sweep", {}).items()},
     }

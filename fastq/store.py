@@ -20,11 +20,11 @@ import numpy as np
 import pydantic_core
 import xarray as xr
 import zarr
-from rich.filesize import decimal
 from zarr.codecs import BloscCodec
 
 from fastq import results
 from fastq.chunks import Chunks
+from fastq.files import check_writable
 from fastq.reduction import Tally
 from fastq.request import Request
 from fastq.results import UNFINISHED
@@ -76,6 +76,13 @@ class Store:
         """The attributes of a store that has a checkpoint."""
         return xr.Dataset(attrs=zarr.open_group(self.group, mode="r").attrs.asdict())
 
+    def progress(self) -> tuple[xr.Dataset, int]:
+        """The header of an unfinished store, and the number of agents that it has."""
+        if not self.checkpoint.exists():
+            raise ValueError(f"{self.path} is unfinished, and holds no agents yet")
+        chunks, tally = self.load()
+        return self.header(), chunks.agents_before(tally.done)
+
     def load(self) -> tuple[Chunks, Tally]:
         with np.load(self.checkpoint) as saved:
             running = dict(saved)
@@ -111,13 +118,7 @@ class Store:
             self.path.is_dir() and {each.name for each in self.path.iterdir()} <= {UNFINISHED}
         ):
             raise FileExistsError(f"{self.path} holds something else; choose another path")
-        free = shutil.disk_usage(next(path for path in (self.path, *self.path.parents) if path.exists())).free
-        if needed > free:
-            raise OSError(
-                errno.ENOSPC,
-                f"the result needs {decimal(needed)} before compression, and {decimal(free)} of disk is "
-                "free; keep fewer variables with record=, or average over seeds with reduce=",
-            )
+        check_writable(self.path, needed)
 
     def fill(self, request: Request, device: str, chunks: Chunks, run: Run) -> None:
         if not self.checkpoint.exists():

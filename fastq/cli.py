@@ -1,0 +1,206 @@
+"""The command line: arguments in, messages out.
+
+Commands import what they alone need, so that none waits for SciPy, matplotlib and Zarr together.
+"""
+
+import sys
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
+from datetime import timedelta
+from pathlib import Path
+from typing import Any
+
+import click
+import pandas as pd
+from rich import box
+from rich.console import Console
+from rich.filesize import decimal
+from rich.table import Table
+
+import fastq
+from fastq import files, results
+from fastq.engine.device import DEVICES
+from fastq.request import Request
+from fastq.seeds import MAX_AGENTS
+from fastq.study import read_study, write_study
+
+MOST_ROWS, MOST_LINES = 40, 80
+PATH = click.Path(path_type=Path)
+NETCDF_ENDINGS = (".nc", ".nc4", ".netcdf")
+
+device_option = click.option("--device", type=click.Choice(DEVICES), default="cpu", help="Where agents run.")
+
+
+def paper_options(folder: str, seeds: int, least: int, most: int) -> Callable[[Any], Any]:
+    out = click.option("--out", type=PATH, default=folder, help="The folder to write to.")
+    count = click.option(
+        "--seeds", type=click.IntRange(least, most), default=seeds, help="Agents in each condition."
+    )
+    return lambda command: out(count(device_option(command)))
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "show_default": True})
+@click.version_option(fastq.__version__, prog_name="fastq")
+def commands() -> None:
+    """Simulate Q-learning agents with a dopamine-surge model of addiction."""
+
+
+@commands.command()
+@paper_options("reproduction", 10_000, 1, 10**7)
+def reproduce(out: Path, seeds: int, device: str) -> None:
+    """Draw the paper's figures, for one seed and across many."""
+    from fastq.paper.reproduction import reproduce
+
+    with _working("Running the paper's experiments"):
+        table = reproduce(out, seeds, device)
+    _print_table(table, f"Means over {seeds:,} seeds, with 95% intervals")
+    click.echo(f"Figures and data are in {out}")
+
+
+@commands.command()
+@paper_options("audit", 1000, 20, 20_000)
+def audit(out: Path, seeds: int, device: str) -> None:
+    """Test each of the paper's findings across seeds, choices and parameters."""
+    from fastq.paper.report import write_audit
+
+    with _working("Testing the paper's findings"):
+        table, notes = write_audit(out, seeds, device)
+    _print_table(table, f"As published, over {seeds:,} seeds", lines=True)
+    for note in notes:
+        _console().print(f"• {note}")
+    click.echo(f"The report is {out / 'report.html'}, and every result is in {out / 'audit.csv'}")
+
+
+@commands.command()
+@click.argument("study", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@click.option("--out", type=PATH, help="A Zarr store that resumes, or a netCDF file if it ends in .nc.")
+@click.option("--set", "overrides", multiple=True, metavar="FIELD=VALUE", help="Override, as in alpha=0.2.")
+@click.option("--seeds", type=click.IntRange(1, MAX_AGENTS), help="Override the number of seeds.")
+@click.option("--threads", type=click.IntRange(1), help="Local threads.  [default: one for each core]")
+@click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask scheduler's workers.")
+@device_option
+@click.option("--dry-run", is_flag=True, help="Only print the agents, size and estimated time.")
+def run(
+    study: Path,
+    out: Path | None,
+    overrides: Sequence[str],
+    seeds: int | None,
+    threads: int | None,
+    scheduler: str | None,
+    device: str,
+    dry_run: bool,
+) -> None:
+    """Run a study file."""
+    if out is None and not dry_run:
+        raise click.UsageError("Missing option '--out'.")
+    arguments = read_study(study, [*overrides, *([f"seeds={seeds}"] if seeds else [])])
+    request = Request(**arguments)
+    click.echo(f"{request.agents:,} agents, {decimal(request.size)} before compression")
+    if out is None or dry_run:
+        from fastq.overview import estimate_seconds
+
+        seconds = estimate_seconds(request, threads, device)
+        duration = f"{seconds:.2g} s" if seconds < 60 else timedelta(seconds=round(seconds))
+        click.echo(f"About {duration} on this machine, apart from compiling and writing")
+        return
+    as_netcdf = out.suffix.lower() in NETCDF_ENDINGS
+    if as_netcdf and out.exists():
+        with fastq.open(out) as saved:
+            results.check_same(out, saved, request)
+    else:
+        if as_netcdf:
+            files.check_writable(out, request.size)
+        with _connect(scheduler) if scheduler else nullcontext() as client:
+            store = None if as_netcdf else out
+            result = fastq.simulate(**arguments, store=store, client=client, threads=threads, device=device)
+        if as_netcdf:
+            files.write_netcdf(out, result)
+    click.echo(f"The result is in {out}")
+
+
+@commands.command()
+@click.argument("path", type=click.Path(exists=True, path_type=Path))
+@click.option("--csv", type=PATH, help="Write the whole summary table to this file.")
+@click.option("--study", type=PATH, help="Write the study file that runs this again.")
+def show(path: Path, csv: Path | None, study: Path | None) -> None:
+    """Print a saved result's request, progress and summary."""
+    from fastq.overview import summary_table
+    from fastq.store import Store
+
+    unfinished = results.is_unfinished(path)
+    result, done = Store(path).progress() if unfinished else (fastq.open(path), None)
+    request = Request(**fastq.request_of(result))
+    lines = write_study(request).splitlines()
+    click.echo(
+        "\n".join([line[:200] for line in lines[:MOST_LINES]] + ["…"] * (len(lines) > MOST_LINES)) + "\n"
+    )
+    if study:
+        files.write_new(study, write_study(request))
+    if done is not None:
+        click.echo(
+            f"Unfinished: {done:,} of {request.agents:,} agents ({done / request.agents:.0%}). Run it again to resume."
+        )
+        if csv:
+            raise ValueError(f"{path} is unfinished, so it has no summary to write")
+        return
+    click.echo(f"Finished: {request.agents:,} agents, {decimal(result.nbytes)} before compression.")
+    table = summary_table(result)
+    shown = table.head(MOST_ROWS).drop(columns=["median", "iqm"], errors="ignore").dropna(axis=1, how="all")
+    _print_table(shown, "Over seeds, with 95% intervals")
+    if len(table) > MOST_ROWS:
+        click.echo(f"{len(table) - MOST_ROWS:,} more rows; --csv writes them all")
+    if csv:
+        files.write_new(csv, files.as_csv(table))
+
+
+def _connect(address: str) -> Any:
+    try:
+        from distributed import Client
+    except ImportError:
+        raise RuntimeError("--scheduler needs Dask; in fastq's folder, run: pip install '.[dask]'") from None
+    return Client(address)
+
+
+def _console(**options: Any) -> Console:
+    console = Console(markup=False, emoji=False, highlight=False, **options)
+    console.width = console.width if console.is_terminal else 160
+    return console
+
+
+def _working(message: str) -> Any:
+    return _console(stderr=True).status(f"{message} (the first run also compiles kernels)")
+
+
+def _print_table(frame: pd.DataFrame, title: str, *, lines: bool = False) -> None:
+    def text(cell: Any) -> str:
+        if not isinstance(cell, float):
+            return str(cell)
+        return "" if pd.isna(cell) else f"{cell:,.0f}" if abs(cell) >= 1000 else f"{cell:.4g}"
+
+    table = Table(
+        title=title, title_justify="left", box=box.HORIZONTALS if lines else box.SIMPLE_HEAD, show_lines=lines
+    )
+    for column in frame:
+        table.add_column(str(column), overflow="fold")
+    for row in frame.itertuples(index=False):
+        table.add_row(*map(text, row))
+    _console().print(table)
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    try:
+        commands.main(arguments, "fastq", standalone_mode=False)
+    except click.exceptions.NoArgsIsHelpError as error:
+        error.show()
+        sys.exit(error.exit_code)
+    except click.ClickException as error:
+        _fail(error.format_message(), error.exit_code)
+    except click.Abort:
+        _fail("interrupted", 130)
+    except (ValueError, OSError, MemoryError, OverflowError, RuntimeError) as error:
+        _fail(str(error) or type(error).__name__, 1)
+
+
+def _fail(message: str, status: int) -> None:
+    click.echo(f"fastq: error: {' '.join(message.split())}", err=True)
+    sys.exit(status)
