@@ -1,5 +1,6 @@
 """Seed labels: a `range` where possible, so that a billion of them take no memory."""
 
+from collections.abc import Iterator, Set
 from numbers import Integral, Real
 from typing import Any, TypeAlias
 
@@ -20,7 +21,7 @@ def check_seeds(seeds: Any) -> Seeds:
             )
         return range(int(float(seeds)))
     if not isinstance(seeds, range):
-        seeds = seeds if isinstance(seeds, list | tuple) else np.asarray(seeds)
+        seeds = list(seeds) if isinstance(seeds, list | tuple | Iterator | Set) else np.asarray(seeds)
         if np.ndim(seeds) != 1:
             raise ValueError(
                 f"seeds: must be a number or a flat list of labels, not {np.asarray(seeds).tolist()!r}"

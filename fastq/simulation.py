@@ -14,7 +14,6 @@ from rich.filesize import decimal
 from tqdm import tqdm
 
 from fastq import results
-from fastq.checks import unknown
 from fastq.chunks import Chunks
 from fastq.config import Config
 from fastq.engine.device import DEVICES, find_device
@@ -72,7 +71,7 @@ def simulate(
     if threads is not None and client is not None:
         raise ValueError("threads: would do nothing beside client=, whose workers set their own")
     if device not in DEVICES:
-        raise unknown("device", device, DEVICES)
+        raise ValueError(f"device: must be {' or '.join(map(repr, DEVICES))}, not {device!r}")
     # A cluster's GPUs are on its workers, and need not be here.
     local = find_device(device) if client is None else None
     chunks = Chunks.plan(request, device, local.free_bytes() if local else None)

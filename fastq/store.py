@@ -20,7 +20,7 @@ import numpy as np
 import pydantic_core
 import xarray as xr
 import zarr
-from zarr.codecs import BloscCodec
+from zarr.codecs import ZstdCodec
 
 from fastq import results
 from fastq.chunks import Chunks
@@ -166,7 +166,7 @@ class Store:
             chunks=tuple(chunk.values()),
             dimension_names=list(chunk),
             attributes=attrs,
-            compressors=BloscCodec(cname="lz4", clevel=5, shuffle="shuffle"),
+            compressors=ZstdCodec(level=1, checksum=True),
             chunk_key_encoding={"name": "default", "separator": "."},
             fill_value=np.nan if np.dtype(dtype).kind == "f" else 0,
         )

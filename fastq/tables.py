@@ -91,10 +91,9 @@ class Tables:
     def gaps(self, gammas: Array, rewards: Array) -> Array:
         """V* - Q* for each gamma and row of rewards: 0 if optimal, NaN if there is no optimum."""
         q = optimal_values(self.backups, rewards, gammas)
-        with np.errstate(invalid="ignore", over="ignore"):
-            best = q.max(axis=-1, keepdims=True)
-            gaps = np.where(best - q <= TIE * abs(best), 0, best - q)
-            return gaps.reshape(len(q), -1).astype(self.dtype)
+        best = q.max(axis=-1, keepdims=True)
+        gaps = np.where(best - q <= TIE * abs(best), 0, best - q)
+        return gaps.reshape(len(q), -1).clip(max=np.finfo(self.dtype).max).astype(self.dtype)
 
 
 def tables_for(config: Config) -> Tables:

@@ -1,5 +1,6 @@
 """`World`: any finite task, as a list of transitions."""
 
+import math
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Annotated, Any, NamedTuple, Self
@@ -9,7 +10,7 @@ import xarray as xr
 from numpy.typing import ArrayLike
 from pydantic import BeforeValidator, Field, model_validator
 
-from fastq.checks import Checked, Finite, Fraction, plain, unknown
+from fastq.checks import Checked, Fraction, plain, unknown
 from fastq.engine.layout import Array
 from fastq.engine.planning import Backups, optimal_values
 
@@ -25,8 +26,8 @@ class Transition(Checked):
     state: Label
     action: Label
     next_state: Label | None = None
-    probability: Finite = 1.0
-    reward: Finite = 0.0
+    probability: float = 1.0
+    reward: float = 0.0
     drug: bool = False
     natural: bool = False
     terminal: bool = False
@@ -35,6 +36,9 @@ class Transition(Checked):
     def _check(self) -> Self:
         if self.next_state is None and not self.terminal:
             raise ValueError(f"{_place(self.state, self.action)}: give next_state, or terminal = true")
+        for name in ("probability", "reward"):
+            if not math.isfinite(value := getattr(self, name)):
+                raise ValueError(f"{_place(self.state, self.action)}: {name} must be finite, not {value}")
         if self.probability < 0:
             raise ValueError(f"{_place(self.state, self.action)}: probability {self.probability} is negative")
         return self

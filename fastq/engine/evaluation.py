@@ -2,10 +2,12 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from fastq.engine.agents import Spec, real
 from fastq.engine.codegen import Agent, Lanes, Primitive, jit
 from fastq.engine.lanes import any_lane, fma, largest, total, upto, where
-from fastq.engine.layout import STOP, Array, Arrivals, Evaluation
+from fastq.engine.layout import OVERFLOW, STOP, Array, Arrivals, Evaluation
 from fastq.engine.memory import read, write
 from fastq.engine.rules import greedy
 from fastq.engine.training import NEGLIGIBLE, numbers
@@ -97,3 +99,5 @@ def evaluate(agent: Agent, job: Evaluation, first: int, size: int) -> None:
             write(out.optimal_share, rows, 0, optimal / reachable)
         if out.regret.size:
             write(out.regret, rows, 0, regret)
+            if any_lane(regret == np.inf):
+                job.signals[OVERFLOW] = 1

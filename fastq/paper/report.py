@@ -156,6 +156,8 @@ def onsets(audit: Audit) -> Figure:
     figure, panels = _panels()
     for strategy, ax in panels:
         result = as_published(audit.runs["choices"].natural[strategy], but=["tie_break", "natural_onset"])
+        # As categories: a line would suggest onsets that were not run.
+        result = result.assign_coords(natural_onset=result.natural_onset.astype(str))
         plot.outcome(result, "found_natural", ax).label_outer()
     return figure
 

@@ -1,0 +1,39 @@
+"""Compare CUDA with the CPU. Run as a program, its inputs are small enough for the simulator."""
+
+import sys
+
+import numpy as np
+import pytest
+import xarray as xr
+
+import fastq
+from fastq.variables import VARIABLES
+from tests.cases import random_config
+from tests.helpers import assert_same_bits
+
+
+def assert_devices_agree(config, store=None, **arguments):
+    arguments |= {"record": VARIABLES, "reduce": ["mean_rpe", "found_natural", "found_trial"]}
+    here, there = (
+        fastq.simulate(config, **arguments),
+        fastq.simulate(config, **arguments, device="cuda", store=store),
+    )
+    assert_same_bits(here[list(VARIABLES)], there[list(VARIABLES)])
+    for name in set(here) - set(VARIABLES):
+        np.testing.assert_allclose(there[name], here[name], rtol=1e-12, atol=1e-14)
+
+
+if __name__ == "__main__":
+    sys.setswitchinterval(1e-5)  # the simulator spins while its threads compile
+    chain = fastq.Config(if_natural=True, num_trials=9)
+    cohort = {
+        "gamma": xr.DataArray(np.linspace(0, 0.9, 35), dims="seed"),
+        "surge_on": ["all", "drug"],
+        "natural_onset": [0, 4],
+    }
+    assert_devices_agree(chain, seeds=35, sweep=cohort, store=f"{sys.argv[1]}/a.zarr")
+    assert_devices_agree(chain.replace(num_states=50), seeds=70)  # too large for shared memory
+    assert_devices_agree(random_config(3, "walk", "sarsa", "boltzmann"), seeds=5)
+    with pytest.raises(OverflowError):
+        fastq.simulate(chain.replace(drug_reward=1e38), seeds=1, record=VARIABLES, device="cuda")
+    print("agreed")

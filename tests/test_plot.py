@@ -1,0 +1,106 @@
+import matplotlib.pyplot as plt
+import numpy as np
+import pytest
+
+import fastq
+from fastq import Config, Phase, World, plot, stats
+
+CONFIG = Config(if_natural=True, num_trials=30, phases=[Phase(name="relapse", start=20, drug_reward=3)])
+
+
+@pytest.fixture(scope="module", params=[1, 40])
+def result(request):
+    return fastq.simulate(
+        CONFIG,
+        seeds=request.param,
+        sweep={"alpha": [0.1, 0.5], "addicted": [True, False]},
+        reduce=["mean_rpe"],
+    )
+
+
+def test_heatmaps_show_the_mean_on_one_scale(result):
+    axes = plot.heatmaps(result)
+    assert axes.shape == (3, 4)
+    np.testing.assert_allclose(
+        axes[1, 2].images[0].get_array(), result.q[1, 0, :, :, :, 1].mean("seed").T, rtol=1e-5
+    )
+    assert axes[0, 2].get_title() == "alpha = 0.5\naddicted"
+    assert len({ax.images[0].get_clim() for ax in axes.flat}) == 1
+
+
+def test_signed_heatmaps_centre_on_zero():
+    result = fastq.simulate(Config(initial_q=3), seeds=2)
+    low, high = plot.heatmaps(result, "rpe")[0, 0].images[0].get_clim()
+    assert low == -high < 0
+
+
+@pytest.mark.parametrize("dropped", ["mean_rpe", "mean_rpe_mean"])
+def test_curves_show_means_bands_and_phases(result, dropped):
+    ax = plot.curves(result.drop_vars(dropped), ax=plt.gca())
+    np.testing.assert_allclose(ax.lines[3].get_ydata(), result.mean_rpe[1, 1].mean("seed"), rtol=1e-5)
+    assert len(ax.collections) == 4 or result.sizes["seed"] == 1
+    assert (ax.lines[-1].get_xdata()[0], ax.texts[0].get_text()) == (19.5, "relapse")
+
+
+def test_a_swept_phase_is_marked_where_it_is_selected():
+    result = fastq.simulate(CONFIG, seeds=2, sweep={"relapse_start": [5, 9]}, record=["mean_rpe"])
+    assert [line.get_xdata()[0] for line in plot.curves(result.sel(relapse_start=9)).lines[1:]] == [8.5]
+
+
+def test_visits(result):
+    heights = [bar.get_height() for bar in plot.visits(result.isel(seed=0)).containers[1]]
+    np.testing.assert_allclose(heights, result.visits[0, 1, 0])
+
+
+@pytest.mark.parametrize("name", ["regret", "found_natural", "peak_rpe_trial"])
+def test_distributions_hold_every_seed(result, name):
+    assert [
+        patch.get_data().values.sum() for patch in plot.distribution(result, name).patches
+    ] == pytest.approx([1] * 8)
+
+
+def test_forest(result):
+    comparison = stats.compare(result.regret.sel(addicted=True), result.regret.sel(addicted=False))
+    ax = plot.forest(comparison)
+    np.testing.assert_array_equal(ax.lines[-1].get_xdata(), comparison.sel(statistic="difference"))
+    assert [label.get_text() for label in ax.get_yticklabels()] == ["alpha = 0.1", "alpha = 0.5"]
+
+
+def test_outcome_over_one_or_two_parameters(result):
+    np.testing.assert_allclose(
+        plot.outcome(result, "regret").lines[1].get_ydata(), result.regret[:, 1].mean("seed"), rtol=1e-5
+    )
+    grid = fastq.simulate(seeds=3, sweep={"alpha": [0.5, 0.1], "gamma": [0.5, 0.7, 0.9]}, record=["regret"])
+    shown = plot.outcome(grid, "regret").images[0].get_array()
+    np.testing.assert_allclose(shown, grid.regret.sortby("alpha").mean("seed").T, rtol=1e-5)
+
+
+def test_survival_ends_at_the_share_that_never_finds(result):
+    assert plot.survival(result).lines[0].get_ydata()[-1] == pytest.approx(
+        1 - result.found_natural[0, 0].mean()
+    )
+
+
+def test_the_chain_has_a_circle_a_state_and_an_arrow_a_transition(result):
+    assert len(plot.chain(result).patches) == 10 + 30
+
+
+def test_plots_draw_any_world_and_its_names():
+    names = [r"$\nonsense$", "b"]
+    world = World.from_arrays(np.full((2, 3, 2), 0.5), [0, 1], states=names, natural=[False, True])
+    result = fastq.simulate(Config(world=world), seeds=3)
+    for ax in (
+        plot.chain(result),
+        plot.heatmaps(result)[0, 0],
+        plot.curves(result, "q"),
+        plot.visits(result),
+    ):
+        ax.figure.canvas.draw()
+    assert "b" in [label.get_text() for label in ax.get_xticklabels()]
+
+
+def test_errors_say_what_to_do(result):
+    with pytest.raises(ValueError, match="record="):
+        plot.curves(result, "reward")
+    with pytest.raises(ValueError, match=r"\.sel\(\)"):
+        plot.curves(result, "q")
