@@ -1,0 +1,54 @@
+"""Prints the benchmarks as Markdown. Run it while the machine does nothing else."""
+
+import inspect
+import os
+import platform
+import secrets
+from importlib.metadata import version
+from pathlib import Path
+
+import click
+import cpuinfo
+import numpy as np
+
+from bench import races, scale, survey
+
+PAGE = Path(__file__).parent.parent / "docs" / "performance.md"
+SECTIONS = {
+    section.__name__: section
+    for section in (
+        *(races.headline, races.walks, survey.floor, survey.features, survey.shapes),
+        *(scale.sweeps, scale.growth, scale.storage, scale.analysis, scale.startup, races.gpu),
+    )
+}
+
+
+@click.command()
+@click.argument("names", nargs=-1, type=click.Choice(list(SECTIONS)))
+@click.option("--write", is_flag=True, help="Run every section but gpu, and write docs/performance.md.")
+@click.option("--seed", type=int, help="The seed of the random shapes.  [default: a new one]")
+def main(names: tuple[str, ...], write: bool, seed: int | None) -> None:
+    """Run the named sections, or else the headline against the peers."""
+    seed = secrets.randbelow(10_000) if seed is None else seed
+    names = tuple(name for name in SECTIONS if name != "gpu") + names if write else names or ("headline",)
+    libraries = ", ".join(f"{name} {version(name)}" for name in ("numba", "numpy", "jax"))
+    cpu = cpuinfo.get_cpu_info()
+    vectors = next((name for name in ("avx512f", "avx2", "asimd") if name in cpu.get("flags", ())), "unknown")
+    parts = [
+        "# Performance\n\n"
+        f"Written by `python -m bench --write --seed {seed}`, which needs `pip install -e '.[bench]'` and g++.\n"
+        f"{cpu['brand_raw']}, {os.cpu_count()} cores at {cpu.get('hz_actual_friendly')} with {vectors}; "
+        f"Python {platform.python_version()}, {libraries}."
+    ]
+    click.echo(parts[0])
+    for name in dict.fromkeys(names):
+        section = SECTIONS[name]
+        draws = [np.random.default_rng(seed)] if inspect.signature(section).parameters else []
+        parts.append(f"## {inspect.getdoc(section)}\n\n{section(*draws)}")
+        click.echo(f"\n{parts[-1]}")
+    if write:
+        PAGE.write_text("\n\n".join(parts) + "\n", encoding="utf-8")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""The same work in other tools, each written as its own users would."""
