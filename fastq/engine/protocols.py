@@ -34,9 +34,9 @@ def sweep(
         afters, kinds, drugs = (
             read(world.edges, records),
             read(world.edges, records + 1),
-            read(world.edges, records + 2),
+            read(world.edges, records + 2) > 0,
         )
-        near_drug = block.random_world or any_lane(drugs > 0)
+        near_drug = block.random_world or any_lane(drugs)
         for lane in range(0, size, block.width):
             agent = at(block, lane)
             agent.draw = uniform(agent, now)
@@ -58,7 +58,7 @@ def sweep(
             value = pick(q, action)
             delta = prediction_error(agent, reward, future, value)
             if near_drug:
-                delta = with_surge(agent, delta, on_drug > 0)
+                delta = with_surge(agent, delta, on_drug)
             q = where(action == integer(agent, actions), learn(agent, value, delta), q)
             agent[layout.values + state] = agent.learner(agent, q, agent.draw)
             agent[layout.q + cell] = q
@@ -110,7 +110,7 @@ def walk(
                 uniform(agent, then),
             )
             future = where(after < world.states, agent.learner(agent, q, draw), 0)
-            delta = with_surge(agent, prediction_error(agent, reward, future, value), on_drug > 0)
+            delta = with_surge(agent, prediction_error(agent, reward, future, value), on_drug)
             value = learn(agent, value, delta)
             fresh = where((after == state) & (action == integer(agent, actions)), value, q)
             # SARSA takes the very action that its target assumed.
@@ -149,7 +149,7 @@ def move(agent: Agent, world: Transitions, cell: Lanes, when: Lanes) -> tuple[La
     if agent.random_world:
         edge = search(world.thresholds, cell * world.outcomes, world.outcomes, uniform(agent, when))
     after, kind, surges, _ = entries(read_record(world.edges, edge * GROUP))
-    return after, agent[REWARDS + kind], surges
+    return after, agent[REWARDS + kind], surges > 0
 
 
 @jit

@@ -76,7 +76,9 @@ def lay_out(states: int, actions: int, kinds: int, walks: bool, keeps_rpe: bool)
         table * keeps_rpe,
         table * (keeps_rpe and walks) + GROUP,  # `fetch` reads a little too far
     )
-    return Layout(*np.cumsum(sizes).tolist())
+    *starts, rows = np.cumsum(sizes).tolist()
+    # With an odd number of rows, a block's vectors do not all fall into the same cache sets.
+    return Layout._make([*starts, rows | 1])
 
 
 @jit
