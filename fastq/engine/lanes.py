@@ -124,25 +124,24 @@ def fma(code: Code, a: Operand, b: Operand, c: Operand) -> ir.Value:
 
 @primitive(broadcast)
 def exp2(code: Code, exponent: Operand) -> ir.Value:
-    """2**x for x <= 0. It is exactly 1 at 0, and never falls into the denormal range."""
+    """2**x for x <= 0: exactly 1 at 0, and exactly 0 below the normal range."""
     builder, dtype = code.builder, code.result.dtype
     info = np.finfo(dtype.name)
+    bias = info.maxexp - 1
     integers = vector_of(ir.IntType(info.bits), code.result.width)
 
-    # Integer instructions clamp and scale, because the series keeps the float units busy.
     def power(x: ir.Value) -> ir.Value:
-        number, bits = partial(code.constant, x.type), partial(builder.bitcast, typ=integers)
-        lowest = number(info.minexp // 2)
-        in_range = builder.icmp_unsigned("<", bits(x), bits(lowest))
-        x = builder.bitcast(builder.select(in_range, bits(x), bits(lowest)), x.type)
-        # Adding this rounds x to a whole number, and leaves that number in the low bits.
-        rounder = number(1.5 * 2**info.nmant)
-        rounded = builder.fadd(x, rounder)
-        fraction = builder.fsub(x, builder.fsub(rounded, rounder))
-        coefficients = map(number, reversed(EXP2_SERIES[dtype]))
-        series = reduce(lambda sum_, next_: _intrinsic(code, "fma")(sum_, fraction, next_), coefficients)
-        scale = builder.shl(bits(rounded), code.constant(integers, info.nmant))
-        return builder.bitcast(builder.add(bits(series), scale), x.type)
+        number = partial(code.constant, x.type)
+        x = _larger(code, x, number(-bias))
+        whole = _intrinsic(code, "rint")(x)
+        fraction = builder.fsub(x, whole)
+        # This sum has the biased exponent in its low bits.
+        rounded = builder.fadd(whole, number(1.5 * 2**info.nmant + bias))
+        scale = builder.shl(builder.bitcast(rounded, integers), code.constant(integers, info.nmant))
+        series = reduce(
+            lambda p, c: _intrinsic(code, "fma")(p, fraction, c), map(number, EXP2_SERIES[dtype][::-1])
+        )
+        return _instruction(code, operator.mul)(series, builder.bitcast(scale, x.type))
 
     return _each(code, power, exponent)
 
