@@ -36,7 +36,7 @@ def main(names: tuple[str, ...], write: bool, seed: int | None) -> None:
     vectors = next((name for name in ("avx512f", "avx2", "asimd") if name in cpu.get("flags", ())), "unknown")
     parts = [
         "# Performance\n\n"
-        f"Written by `python -m bench --write --seed {seed}`, which needs `pip install -e '.[bench]'` and g++.\n"
+        f"Written by `python -m bench --write --seed {seed}`, which needs g++ and the `bench` extra.\n"
         f"{cpu['brand_raw']}, {os.cpu_count()} cores at {cpu.get('hz_actual_friendly')} with {vectors}; "
         f"Python {platform.python_version()}, {libraries}."
     ]

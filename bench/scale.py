@@ -86,11 +86,11 @@ def growth() -> str:
     Each row is a new process at one size and at ten times that size. Times are of the call alone.
     """
     calls = {
-        "10^7 agents, reducing found_natural and mean_rpe": f"simulate(NATURAL, seeds=10**7 * k, **{STREAMED})",
+        "10^7 agents, two variables reduced": f"simulate(NATURAL, seeds=10**7 * k, **{STREAMED})",
         "10^6 agents, q_final": "simulate(NATURAL, seeds=10**6 * k, record=['q_final'])",
         "20,000 agents, the default record": "simulate(NATURAL, seeds=20_000 * k)",
         "10,000 trials": "simulate(Config(num_trials=10_000 * k), seeds=4096, record=['q_final'])",
-        "100 states, with outcomes": "simulate(Config(num_states=100 * k), seeds=20_000, record=['regret', 'visits'])",
+        "100 states, regret": "simulate(Config(num_states=100 * k), seeds=20_000, record=['regret'])",
         "10^5 cells": "simulate(seeds=4, sweep={'alpha': np.linspace(0, 1, 10**5 * k)}, record=['q_final'])",
     }
     rows = []
@@ -99,7 +99,8 @@ def growth() -> str:
         for factor in (1, 10):
             with tempfile.NamedTemporaryFile("r") as clock:
                 _, resident = _script(
-                    "import time, numpy as np; from fastq import Config, simulate; NATURAL = Config(if_natural=True)\n"
+                    "import time, numpy as np; from fastq import Config, simulate\n"
+                    "NATURAL = Config(if_natural=True)\n"
                     f"k = 1; {call}; k = {factor}; began = time.perf_counter(); result = {call}\n"
                     f"open({clock.name!r}, 'w').write(f'{{time.perf_counter() - began}} {{result.nbytes}}')"
                 )

@@ -88,12 +88,13 @@ def shape_cases(rng: np.random.Generator) -> Iterator[Case]:
 
 def time_case(label: str, arguments: dict[str, Any]) -> dict[str, str]:
     request, work = Request(**arguments), partial(fastq.simulate, **arguments)
-    config, (states, actions) = request.config, request.config.task.shape
+    config = request.config
+    sizes = request.agents, config.num_trials, *config.task.shape
     elapsed = best(work, 4)
     updates = request.agents * config.num_trials * config.steps
     bounds = {
         "C++": updates / rate_of(cpp_peer.run, config.exploration_strategy),
-        "fill": fill_seconds(request.size),
+        "fill": fill_seconds(request.agents * request.bytes_an_agent(request.wanted)),
     }
     nearest = max(bounds, key=bounds.__getitem__)
     folder = Path(tempfile.mkdtemp())
@@ -102,7 +103,7 @@ def time_case(label: str, arguments: dict[str, Any]) -> dict[str, str]:
     shutil.rmtree(folder)
     return {
         "": label,
-        "Agents × trials × states × actions": f"{request.agents:,} × {config.num_trials:,} × {states:,} × {actions}",
+        "Agents × trials × states × actions": " × ".join(f"{size:,}" for size in sizes),
         "Python": duration(elapsed),
         "M updates/s": f"{updates / elapsed / 1e6:,.0f}",
         "Speed against bound": f"{bounds[nearest] / elapsed:.2f}× {nearest}",
@@ -118,7 +119,7 @@ def features(rng: np.random.Generator) -> str:
     `record=["q_final"]` and Table 1's agent unless stated. "Python" is the best of 4 calls of `simulate`,
     and "Command" one `fastq run` into a Zarr store, start-up included; each is followed by its peak
     memory. The bound is the slower of two: the C++ peer's time for as many updates of its own workload,
-    and NumPy's time to fill a new array of the result's size.
+    and NumPy's time to fill a new array as large as the variables of all seeds.
     """
     return table([time_case(*case) for case in feature_cases(rng)])
 

@@ -9,7 +9,7 @@ from fastq.config import Config, Phase
 from fastq.results import open, request_of
 from fastq.simulation import simulate
 from fastq.version import __version__
-from fastq.world import World
+from fastq.world import Transition, World
 
 if TYPE_CHECKING:
     from fastq import plot, stats
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 __all__ = [
     "Config",
     "Phase",
+    "Transition",
     "World",
     "__version__",
     "open",

@@ -4,12 +4,21 @@ import difflib
 import math
 import re
 import reprlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cache
-from typing import Annotated, Any
+from types import GenericAlias
+from typing import Annotated, Any, TypeVar, get_args
 
 import numpy as np
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, TypeAdapter, ValidationError
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    GetPydanticSchema,
+    TypeAdapter,
+    ValidationError,
+)
 
 
 def unknown(kind: str, name: object, known: Iterable[str]) -> ValueError:
@@ -33,7 +42,7 @@ def spelling(text: Any) -> Any:
 
 def allowing(description: str, low: float, high: float) -> AfterValidator:
     def check(number: float) -> float:
-        if not (low <= number <= high and math.isfinite(number)):
+        if not (low <= number <= high and abs(number) < math.inf):
             raise ValueError(f"must be {description}, not {number}")
         return number
 
@@ -44,6 +53,12 @@ def whole(low: int, high: int) -> AfterValidator:
     return allowing(f"a whole number from {low} to {high:,}", low, high)
 
 
+Item = TypeVar("Item")
+# Any collection is taken, and is kept as a tuple.
+Many = Annotated[
+    Sequence[Item],
+    GetPydanticSchema(lambda many, schema: schema(GenericAlias(tuple, (*get_args(many), ...)))),
+]
 Spelled = BeforeValidator(spelling)
 Finite = Annotated[float, allowing("a finite number", -math.inf, math.inf)]
 NonNegative = Annotated[float, allowing("a finite number of 0 or more", 0, math.inf)]

@@ -138,7 +138,8 @@ def show(path: Path, csv: Path | None, study: Path | None) -> None:
         files.write_new(study, write_study(request))
     if done is not None:
         click.echo(
-            f"Unfinished: {done:,} of {request.agents:,} agents ({done / request.agents:.0%}). Run it again to resume."
+            f"Unfinished: {done:,} of {request.agents:,} agents ({done / request.agents:.0%}). "
+            "Run it again to resume."
         )
         if csv:
             raise ValueError(f"{path} is unfinished, so it has no summary to write")

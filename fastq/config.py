@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
 from fastq import worlds
-from fastq.checks import Checked, Finite, Fraction, NonNegative, Positive, Spelled, spelling, whole
+from fastq.checks import Checked, Finite, Fraction, Many, NonNegative, Positive, Spelled, spelling, whole
 from fastq.world import MAX_STATES, World
 
 MAX_TRIALS, MAX_STEPS, MAX_PHASES = 10_000_000, 1_000_000, 100
@@ -15,7 +15,7 @@ MAX_TRIALS, MAX_STEPS, MAX_PHASES = 10_000_000, 1_000_000, 100
 Trial = Annotated[int, whole(0, MAX_TRIALS)]
 Steps = Annotated[int, whole(1, MAX_STEPS)]
 States = Annotated[
-    tuple[Annotated[int, whole(0, MAX_STATES)], ...],
+    Many[Annotated[int, whole(0, MAX_STATES)]],
     BeforeValidator(lambda states: [states] if isinstance(states, int) else states),
     AfterValidator(lambda states: tuple(sorted(set(states)))),
 ]
@@ -34,7 +34,7 @@ class Phase(Checked):
     In a sweep, the field `start` of the phase named "relapse" is "relapse_start".
     """
 
-    name: str = Field("phase", pattern=r"^[A-Za-z][A-Za-z0-9_]*$")
+    name: str = Field(default="phase", pattern=r"^[A-Za-z][A-Za-z0-9_]*$")
     start: Trial
     alpha: Fraction | None = None
     alpha_negative: Fraction | None = None
@@ -93,14 +93,15 @@ class Config(Checked):
     num_trials: Annotated[int, whole(1, MAX_TRIALS)] = 100
     steps_per_trial: Steps = 100
     rollout_steps: Steps = 100
-    phases: tuple[Phase, ...] = Field((), max_length=MAX_PHASES)
+    phases: Many[Phase] = Field(default=(), max_length=MAX_PHASES)
     dtype: Literal["float32", "float64"] = "float32"
 
     @classmethod
     def published(cls, **fields: Any) -> Self:
         """What the author's program does where the paper is silent."""
         on_the_chain = {} if fields.get("world") else {"natural_onset": 5, "rollout_stops_at_end": True}
-        return cls(**{"tie_break": "first"} | on_the_chain | fields)
+        fields = {"tie_break": "first", **on_the_chain, **fields}
+        return cls(**fields)
 
     def replace(self, **changes: Any) -> Self:
         """A checked copy with other values, which may be phases' too: `relapse_start=200`."""
@@ -113,7 +114,8 @@ class Config(Checked):
                 phases[number] = Phase(**dict(phases[number]) | {field: changes.pop(name)})
             except ValueError as error:
                 raise ValueError(f"{phases[number].name}_{error}") from None
-        return type(self)(**kept | {"phases": phases} | changes)
+        changes = {**kept, "phases": phases, **changes}
+        return type(self)(**changes)
 
     def phase_fields(self) -> dict[str, tuple[int, str]]:
         """Each name such as "relapse_start", with its phase's number and its field."""

@@ -150,7 +150,8 @@ def arguments_from(study: Mapping[str, Any]) -> dict[str, Any]:
 
 def _labels(config: Config, dim: str) -> Any:
     if dim in ("state", "action"):
-        return config.task.coords[dim]
+        labels = config.task.coords[dim]
+        return pd.Index(labels, labels.dtype)
     return pd.RangeIndex(config.num_trials if dim == "trial" else config.steps)
 
 

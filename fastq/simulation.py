@@ -95,15 +95,19 @@ def simulate(
     arrays = {name: np.empty(array.shape, array.dtype) for name, array in request.arrays.items()}
     for _ in run(chunks, arrays, Tally()):
         pass
-    variables = {name: array.copy(deep=False, data=arrays[name]) for name, array in request.arrays.items()}
+    # Without `fastpath`, xarray imports all of Dask to see whether these are its arrays.
+    variables = {
+        name: xr.Variable(each.dims, arrays[name], each.attrs, fastpath=True)
+        for name, each in request.arrays.items()
+    }
     return xr.Dataset(variables, request.coords, results.describe(request, device))
 
 
 def check_memory(request: Request) -> None:
     if request.size > (free := psutil.virtual_memory().available):
         raise MemoryError(
-            f"the result takes {decimal(request.size)}, and {decimal(free)} of memory is free; "
-            "keep fewer variables with record=, average over seeds with reduce=, or stream to disk with store="
+            f"the result takes {decimal(request.size)}, and {decimal(free)} of memory is free; keep "
+            "fewer variables with record=, average over seeds with reduce=, or stream to disk with store="
         )
 
 

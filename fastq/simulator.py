@@ -137,7 +137,8 @@ class Simulator:
             policy=rules.POLICIES[config.exploration_strategy],
             learner=rules.LEARNERS[config.learner],
             random_world=tables.transitions.outcomes > 1,
-            asymmetric=any(each.alpha_negative is not None for each in (config, *config.phases)),
+            asymmetric=config.alpha_negative is not None
+            or any(each.alpha_negative is not None for each in config.phases),
             keeps_rpe=keeps_rpe,
             keeps_steps=any(name in wanted for name in ("reward", *Trace._fields)),
         )
@@ -151,9 +152,11 @@ class Simulator:
         if {"regret", "optimal_share"}.intersection(self.request.wanted):
             # Cells that share gamma and the rewards share their optimum.
             columns = np.column_stack(np.broadcast_arrays(plan.final_gamma, *plan.final_rewards))
-            distinct, problem = np.unique(columns, axis=0, return_inverse=True)
+            as_bytes = columns.view(f"V{columns[0].nbytes}")  # several times faster than `axis=0`
+            _, firsts, problem = np.unique(as_bytes, return_index=True, return_inverse=True)
             problems = np.broadcast_to(problem.ravel(), len(plan.starts))[cohort.cells].astype(np.int32)
-            gammas, gaps = distinct[:, 0], tables.gaps(distinct[:, 0], distinct[:, 1:])
+            gammas = columns[firsts, 0]
+            gaps = tables.gaps(gammas, columns[firsts, 1:])
         return Evaluation(
             steps=config.rollout_steps,
             open_states=tables.world.shape[0] - config.rollout_stops_at_end,

@@ -92,7 +92,8 @@ class Store:
     def save(self, chunks: Chunks, tally: Tally) -> None:
         draft = self.work / "draft.npz"
         entries: dict[str, Any] = {"whole": chunks.whole, "shape": chunks.shape, "done": tally.done}
-        np.savez(draft, **entries, **tally.running)
+        entries.update(tally.running)
+        np.savez(draft, **entries)
         draft.replace(self.checkpoint)
 
     def check(self, request: Request, device: str) -> None:

@@ -85,8 +85,8 @@ class Sweep:
 def _members(values: Array, mask: Array) -> Array:
     if mask.all():
         return values
-    mask = mask.any(axis=tuple(axis for axis, size in enumerate(values.shape) if size == 1), keepdims=True)
-    return values[np.broadcast_to(mask, values.shape)]
+    shared = tuple(axis for axis, size in enumerate(values.shape) if size == 1)
+    return values[np.broadcast_to(mask.any(axis=shared, keepdims=True), values.shape)]
 
 
 def _field(config: Config, name: str) -> str:
@@ -122,7 +122,7 @@ def _check_axis(config: Config, seeds: Seeds, name: str, given: Any) -> xr.DataA
         values = _options(_field(config, name), values if is_design else np.fromiter(values, object))
     if not values.size:
         raise ValueError(f"{name}: has no values")
-    if is_design:
+    if is_design and isinstance(given, xr.DataArray):
         return _align(
             name, xr.DataArray(values, {dim: given[dim].values for dim in given.indexes}, given.dims), seeds
         )

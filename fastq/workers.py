@@ -102,7 +102,10 @@ def _in_order(futures: Iterable[Any], window: Callable[[], int]) -> Generator[An
     """Results of futures that are made on demand, a bounded number ahead."""
     upcoming, running = iter(futures), deque[Any]()
     try:
-        while running.extend(islice(upcoming, max(window() - len(running), 0))) or running:
+        while True:
+            running.extend(islice(upcoming, max(window() - len(running), 0)))
+            if not running:
+                return
             result = running[0].result()
             running.popleft()
             yield result

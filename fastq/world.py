@@ -10,7 +10,7 @@ import xarray as xr
 from numpy.typing import ArrayLike
 from pydantic import BeforeValidator, Field, model_validator
 
-from fastq.checks import Checked, Fraction, plain, unknown
+from fastq.checks import Checked, Fraction, Many, plain, unknown
 from fastq.engine.layout import Array
 from fastq.engine.planning import Backups, optimal_values
 
@@ -74,12 +74,12 @@ class World(Checked):
         The world's label in a sweep.
     """
 
-    transitions: tuple[Transition, ...] = Field(min_length=1, max_length=MAX_TRANSITIONS, repr=False)
-    states: tuple[Label, ...] = Field((), repr=False)
-    actions: tuple[Label, ...] = ()
-    start: dict[Label, Fraction] | Label | None = Field(None, repr=False)
-    drug_states: tuple[Label, ...] | None = Field(None, repr=False)
-    natural_states: tuple[Label, ...] | None = Field(None, repr=False)
+    transitions: Many[Transition] = Field(min_length=1, max_length=MAX_TRANSITIONS, repr=False)
+    states: Many[Label] = Field(default=(), repr=False)
+    actions: Many[Label] = ()
+    start: dict[Label, Fraction] | Label | None = Field(default=None, repr=False)
+    drug_states: Many[Label] | None = Field(default=None, repr=False)
+    natural_states: Many[Label] | None = Field(default=None, repr=False)
     name: str = "world"
 
     @classmethod
@@ -128,7 +128,7 @@ class World(Checked):
                 raise ValueError(f"{name} has the shape {array.shape}, which does not fit {chances.shape}")
             array = array[..., None] if array.ndim == 2 else array
             columns[name] = np.broadcast_to(array, chances.shape)[possible].tolist()
-        transitions = [
+        transitions: list[Any] = [
             {"state": states[s], "action": actions[a], "next_state": states[to]}
             | {name: column[i] for name, column in columns.items()}
             for i, (s, a, to) in enumerate(np.argwhere(possible).tolist())
@@ -155,7 +155,8 @@ class World(Checked):
         ]
         start = {state: p for state, p in enumerate(task.initial_state_distrib) if p}
         name = task.spec.id if task.spec else type(task).__name__
-        return cls(transitions=transitions, **{"start": start, "name": name} | fields)
+        fields = {"start": start, "name": name, **fields}
+        return cls(transitions=transitions, **fields)
 
     def optimal_q(self, gamma: float) -> xr.DataArray:
         """The optimal action values for the true rewards, by value iteration."""

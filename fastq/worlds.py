@@ -1,7 +1,7 @@
 """Ready-made worlds."""
 
-from collections.abc import Collection
-from typing import Literal
+from collections.abc import Sequence
+from typing import Any, Literal
 
 from fastq.world import Transition, World
 
@@ -12,8 +12,8 @@ def chain(
     num_states: int = 10,
     num_actions: int = 3,
     *,
-    drug_states: Collection[int] = (0, 9),
-    natural_states: Collection[int] = (),
+    drug_states: Sequence[int] = (0, 9),
+    natural_states: Sequence[int] = (),
     drug_reward: float = 1.0,
     natural_reward: float = 2.0,
     reward_on: Literal["arrival", "departure"] = "arrival",
@@ -38,7 +38,7 @@ def chain(
 
 def choice(drug_reward: float = 0.8, natural_reward: float = 1.0) -> World:
     """One choice a trial, between a drug and a natural alternative."""
-    outcomes = {
+    outcomes: dict[str, dict[str, Any]] = {
         "drug": {"reward": drug_reward, "drug": True},
         "alternative": {"reward": natural_reward, "natural": True},
     }

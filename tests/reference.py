@@ -178,7 +178,7 @@ def assess(q, c, outcomes, start):
 
 def simulate(config, seed):
     """Every variable of one agent."""
-    outcomes, start = task(settings(config, 0), 0)
+    outcomes, _ = task(settings(config, 0), 0)
     q = [[config.initial_q] * len(outcomes[0]) for _ in outcomes]
     longest = config.steps_per_trial if config.protocol == "walk" else len(q)
     history, found = defaultdict(list), []

@@ -7,6 +7,7 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
+
 from bench.peers.workload import ACTIONS, DRUG, REWARD, STATES, SURGE, TRIALS, Trained
 
 LANES = 64

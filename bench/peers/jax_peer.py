@@ -7,6 +7,7 @@ from functools import partial
 import jax
 import jax.numpy as jnp
 import numpy as np
+
 from bench.peers.workload import (
     ACTIONS,
     ALPHA,
@@ -105,7 +106,7 @@ def run_tuned(strategy: str, agents: int, block: int = BLOCK) -> Trained:
         return tuple(map(np.asarray, _block(strategy, block, np.uint32(first))))
 
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        q, mean_rpe = zip(*pool.map(one, range(0, agents, block)))
+        q, mean_rpe = zip(*pool.map(one, range(0, agents, block)), strict=True)
     return np.concatenate(q, axis=-1).transpose(2, 0, 1)[:agents], np.concatenate(mean_rpe, axis=-1).T[
         :agents
     ]

@@ -2,6 +2,7 @@
 
 import numpy as np
 from numba import njit, prange
+
 from bench.peers.workload import (
     ACTIONS,
     ALPHA,

@@ -212,7 +212,9 @@ def pick(code: Code, row: Operand, index: Operand) -> ir.Value:
     (indices,) = code.unpack(index)
     if row.type == LanesType(types.boolean, 1, min(row.type.count, 32)):
         # A mask that all lanes share fits in a word, from which one shift brings out the entry.
-        flags = [code.builder.select(x, INT32(1 << 31 >> i), INT32(0)) for i, x in enumerate(code.unpack(row))]
+        flags = [
+            code.builder.select(x, INT32(1 << 31 >> i), INT32(0)) for i, x in enumerate(code.unpack(row))
+        ]
         (word,) = code.unpack(Operand(types.int32, reduce(code.builder.or_, flags)), index.type)
         return code.pack([code.builder.icmp_signed("<", code.builder.shl(word, indices), word.type(None))])
     picked, *others = code.unpack(row, index.type.like(row.type.dtype, row.type.count))

@@ -15,18 +15,19 @@ from fastq.engine.rules import choose, learn, prediction_error, with_surge
 
 
 @jit
+def cache_values(agent: Agent, layout: Layout, states: int) -> None:
+    """A sweep keeps each state's worth beside Q, and brings it up to date with each update."""
+    for state in range(states):
+        q = agent[layout.q + state * agent.actions + upto(agent.actions)]
+        agent[layout.values + state] = agent.learner(agent, q, real(agent, 0))
+
+
+@jit
 def sweep(
     block: Agent, size: int, world: Transitions, layout: Layout, trace: Trace, trial: int, steps: int
 ) -> None:
     """Update one action in each state. All lanes are in the same state, so rows load whole."""
     actions = upto(block.actions)
-    if trial == 0 or block.on_policy:  # the policy may have changed since the last trial
-        for lane in range(0, size, block.width):
-            agent = at(block, lane)
-            for state in range(world.states):
-                q = agent[layout.q + state * block.actions + actions]
-                agent[layout.values + state] = agent.learner(agent, q, real(agent, 0))
-
     for state in range(world.states):
         cell = state * block.actions
         now, then = moment(trial, state, CHOICE), moment(trial, state, OUTCOME)

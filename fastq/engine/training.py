@@ -20,7 +20,7 @@ from fastq.engine.layout import (
     Training,
 )
 from fastq.engine.memory import GROUP, put, read
-from fastq.engine.protocols import walk
+from fastq.engine.protocols import cache_values, walk
 from fastq.engine.recording import (
     follow_rpe,
     has_found,
@@ -176,8 +176,12 @@ def train(block: Agent, job: Training, first: int, size: int) -> None:
             change = next_phase(cohort.cells, cohort.starts, first, size, trial, job.trials)
             for lane in range(0, size if trial else 0, block.width):
                 enter_phase(at(block, lane), cohort.starts, cohort.parameters, trial)
+        new_policy = job.anneals or new_phase
         for lane in range(0, size, block.width):
-            begin_trial(at(block, lane), layout, job.anneals or new_phase)
+            begin_trial(at(block, lane), layout, new_policy)
+        if not block.walks and (trial == 0 or (new_policy and block.on_policy)):
+            for lane in range(0, size, block.width):
+                cache_values(at(block, lane), layout, job.world.states)
 
         block.protocol(block, size, job.world, layout, job.trace, trial, job.steps)
 

@@ -67,7 +67,7 @@ def as_published(result: xr.Dataset, but: Iterable[str] = ()) -> xr.Dataset:
 
 
 def changes(verdicts: xr.Dataset) -> tuple[dict[str, list[str]], list[str]]:
-    """The single changes that alter the published verdict, by new verdict; and fields that do so only with others."""
+    """Single changes that alter the verdict, by new verdict; and fields that do so only with others."""
     published, alone, together = as_published(verdicts).verdict.item(), dict[str, list[str]](), []
     for dim in map(str, verdicts.dims):
         line = as_published(verdicts, but=[dim]).verdict

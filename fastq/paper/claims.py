@@ -151,7 +151,8 @@ FINDINGS = [
         [
             most_runs(
                 f"RPE rises, then falls: {NAMES[each]}",
-                "addicted RPE, in blocks of 10 trials, peaks after the first, and the last 100 average under half the peak",
+                "addicted RPE, in blocks of 10 trials, peaks after the first, "
+                "and the last 100 trials average under half the peak",
                 partial(rises_and_falls, each),
             )
             for each in STRATEGIES

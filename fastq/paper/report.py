@@ -105,12 +105,16 @@ def main_points(audit: Audit) -> Iterator[str]:
         f"Share of Boltzmann agents that find the natural reward: {result('3.1.2b')}. "
         f"When it starts at trial 50, not 5: {result('3.1.2b', natural_onset=50)}."
     )
+    best = as_published(audit.verdicts["tuned"]["3.1.2a"]).epsilon.item()
     yield (
         f"Share of ε-greedy agents that miss it: {result('3.1.2a')}. "
         f"With ties broken at random: {result('3.1.2a', tie_break='random')}. "
-        f"At the best ε, {as_published(audit.verdicts['tuned']['3.1.2a']).epsilon.item():g}: {result('3.1.2a', 'tuned')}."
+        f"At the best ε, {best:g}: {result('3.1.2a', 'tuned')}."
     )
-    yield f"Extra RPE roughness without addiction. Boltzmann: {result('3.2.3b')}. ε-greedy: {result('3.2.3a')}."
+    yield (
+        f"Extra RPE roughness without addiction, for Boltzmann: {result('3.2.3b')}. "
+        f"For ε-greedy: {result('3.2.3a')}."
+    )
 
 
 def overview(audit: Audit) -> Figure:

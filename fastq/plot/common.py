@@ -11,6 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from fastq.checks import unknown
+from fastq.config import Config
 from fastq.results import request_of
 
 Result = xr.Dataset | xr.DataArray
@@ -28,10 +29,11 @@ NAMES = {
     "expected_sarsa": "Expected SARSA",
 }
 SWITCHES = {"addicted": ("not addicted", "addicted"), "if_natural": ("no natural reward", "natural reward")}
-SELF_EXPLAINING = ("exploration_strategy", "learner", "world", "action", "policy", "test")
+# The fields whose values, such as "first", mean little without the field's name.
+TERSE = set(Config.model_fields) - {"exploration_strategy", "learner", "world"}
 
 
-def axes_or_new(ax: Axes | None, size: tuple[float, float] = (6.4, 3.8)) -> Axes:
+def axes_or_new(ax: Axes | None, size: tuple[float, float] = (7.2, 3.8)) -> Axes:
     ax = ax or plt.figure(figsize=size, layout="constrained").add_subplot()
     ax.spines[["top", "right"]].set_visible(False)
     return ax
@@ -86,8 +88,9 @@ def cells(data: xr.DataArray, kept: Sequence[str], most: int = 24) -> list[tuple
         )
 
     def label(dim: Hashable, index: int) -> str:
-        text = value_label(dim, data[dim][index].item())
-        return text if dim in SWITCHES or dim in SELF_EXPLAINING else f"{dim} = {text}"
+        value = data[dim][index].item()
+        speaks_for_itself = dim in SWITCHES or (isinstance(value, str) and dim not in TERSE)
+        return value_label(dim, value) if speaks_for_itself else f"{dim} = {value_label(dim, value)}"
 
     places = [dict(zip(dims, place, strict=True)) for place in np.ndindex(*(data.sizes[dim] for dim in dims))]
     return [(", ".join(label(*item) for item in place.items()), place) for place in places]
@@ -113,10 +116,18 @@ def mark_phases(ax: Axes, result: Result, colour: str = GREY, *, named: bool = T
         for each in starts:
             ax.axvline(each - 0.5, color=colour, linewidth=0.8, linestyle=(0, (4, 3)))
         if named:
-            place = {"xycoords": ("data", "axes fraction"), "textcoords": "offset points", "xytext": (3, -2)}
+            place: dict[str, Any] = {
+                "xycoords": ("data", "axes fraction"),
+                "textcoords": "offset points",
+                "xytext": (3, -2),
+            }
             ax.annotate(name, (starts[0] - 0.5, 1), va="top", fontsize="small", color=colour, **place)
 
 
 def add_legend(ax: Axes, title: str | None = None) -> None:
-    if ax.get_legend_handles_labels()[0]:
-        ax.legend(frameon=False, fontsize="small", title=title, title_fontsize="small", alignment="left")
+    if labels := ax.get_legend_handles_labels()[1]:
+        crowded = ax.texts or len(labels) > 6  # the texts are the names of phases
+        place: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1, 1)} if crowded else {}
+        ax.legend(
+            frameon=False, fontsize="small", title=title, title_fontsize="small", alignment="left", **place
+        )

@@ -1,5 +1,7 @@
 """How outcomes vary over seeds and parameters."""
 
+from typing import Any
+
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
@@ -95,8 +97,8 @@ def outcome(result: Result, variable: str | None = None, ax: Axes | None = None)
     mean, low, high = (each.sortby(numeric) if numeric else each for each in (mean, low, high))
     ax, is_share = axes_or_new(ax), data.attrs.get("units") == "1" or data.dtype == bool
     if len(numeric) == 2:
-        limits = {"vmin": 0, "vmax": 1} if is_share else {}
-        image = ax.imshow(mean.T, origin="lower", aspect="auto", cmap="viridis", **limits)  # type: ignore[arg-type]
+        limits: dict[str, Any] = {"vmin": 0, "vmax": 1} if is_share else {}
+        image = ax.imshow(mean.T, origin="lower", aspect="auto", cmap="viridis", **limits)
         ax.figure.colorbar(
             image, ax=ax, label=title_of(data), format=PercentFormatter(1) if is_share else None
         )
@@ -110,7 +112,7 @@ def outcome(result: Result, variable: str | None = None, ax: Axes | None = None)
     values, lines = mean[along].values, cells(mean, (str(along),))
     for number, (label, place) in enumerate(lines):
         x = values if numeric else np.arange(len(values)) + 0.3 * ((number + 0.5) / len(lines) - 0.5)
-        look = style(number) | ({} if numeric else {"linestyle": ""})
+        look: dict[str, Any] = style(number) | ({} if numeric else {"linestyle": ""})
         ax.plot(x, mean.isel(place), marker="o", markersize=4, label=label, **look)
         ax.vlines(x, low.isel(place), high.isel(place), color=look["color"])
     if not numeric:
