@@ -1,0 +1,98 @@
+"""The manual's examples and the notebooks run, and its tables match the code."""
+
+import re
+import shlex
+import shutil
+
+import nbclient
+import nbformat
+import pytest
+
+from fastq import Config, Phase
+from fastq.variables import VARIABLES
+from tests.helpers import ROOT, python
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+REFERENCE = (ROOT / "docs" / "reference.md").read_text(encoding="utf-8")
+
+
+def blocks(page, language, note=""):
+    """A page's code. A comment above a block marks it as not for running as it stands."""
+    found = re.findall(rf"(?:<!-- (.*) -->\n)?```{language}\n((?s:.*?))```", page.read_text(encoding="utf-8"))
+    return [code for comment, code in found if comment == note]
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name
+)
+def test_python_examples(page, tmp_path):
+    (tmp_path / "example.py").write_text("\n".join(blocks(page, "python")), encoding="utf-8")
+    python("example.py", cwd=tmp_path)
+
+
+def test_command_examples(cli):
+    shutil.copytree(ROOT / "docs" / "studies", "docs/studies")
+    lines = [line for page in PAGES for block in blocks(page, "sh") for line in block.splitlines()]
+    commands = [shlex.split(line)[1:] for line in lines if line.startswith("fastq ")]
+    assert {cli(*command)[0] for command in commands} == {0}
+
+
+def test_ci_runs_the_readmes_test_command():
+    assert blocks(PAGES[0], "sh")[0].splitlines()[1] in (ROOT / ".ci" / "run").read_text()
+
+
+def test_the_reference_lists_everything():
+    for name, variable in VARIABLES.items():
+        dims, default = ", ".join(("seed", *variable.dims)), "yes" if variable.default else "no"
+        assert f"| `{name}` | {dims} | {default} | {variable.description} |" in REFERENCE
+    assert [field for field in Config.model_fields if f"`{field}`" not in REFERENCE] == []
+    worlds = (ROOT / "docs" / "worlds.md").read_text(encoding="utf-8")
+    assert [field for field in Phase.model_fields if f"`{field}`" not in worlds] == ["name"]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links(page):
+    for target in re.findall(r"\]\(([^)#]+)", page.read_text(encoding="utf-8")):
+        assert (page.parent / target).exists(), target
+
+
+def test_extending_the_engine_as_the_manual_says_never_runs_a_stale_kernel(tmp_path):
+    package = shutil.copytree(
+        ROOT / "fastq", tmp_path / "fastq", ignore=shutil.ignore_patterns("__pycache__")
+    )
+
+    def edit(file, old, new):
+        text = (package / file).read_text(encoding="utf-8")
+        assert text.count(old) == 1
+        (package / file).write_text(text.replace(old, new), encoding="utf-8")
+
+    (policy,), (lines,) = (
+        blocks(ROOT / "docs" / "architecture.md", "python", f"engine/{name}.py")
+        for name in ("rules", "recording")
+    )
+    edit("engine/rules.py", "POLICIES =", f"{policy}\nPOLICIES =")
+    edit("engine/rules.py", "boltzmann)}", "boltzmann, nearness)}")
+    edit("config.py", '"boltzmann"]', '"boltzmann", "nearness"]')
+    edit("variables.py", "VARIABLES = {", 'VARIABLES = {"last_rpe_sum": Variable((), "", "", ""),')
+    edit("engine/layout.py", "    found_trial: Array", "    found_trial: Array\n    last_rpe_sum: Array")
+    anchor = "    if out.found_natural.size:"
+    edit("engine/recording.py", anchor, re.sub(r"(?m)^(?=.)", "    ", lines) + anchor)
+    program = (
+        "import fastq; config = fastq.Config(exploration_strategy='nearness');"
+        "result = fastq.simulate(config, record=['last_rpe_sum', 'mean_rpe']);"
+        "assert (result.last_rpe_sum / 10 == result.mean_rpe[:, -1]).all();"
+        "print('sum:', result.last_rpe_sum.sum().item())"
+    )
+    runs = [python("-c", program, cwd=tmp_path, NUMBA_DEBUG_CACHE="1") for _ in range(2)]
+    edit("engine/rules.py", "1 + (top - q)", "9 + (top - q)")
+    runs.append(python("-c", program, cwd=tmp_path, NUMBA_DEBUG_CACHE="1"))
+    assert ["data loaded" in output for output in runs] == [False, True, False]
+    first, cached, edited = (output.split("sum:")[1] for output in runs)
+    assert first == cached != edited
+
+
+@pytest.mark.parametrize("path", sorted((ROOT / "notebooks").glob("*.ipynb")), ids=lambda path: path.stem)
+@pytest.mark.filterwarnings("ignore")
+def test_notebooks(path, tmp_path):
+    assert path.stat().st_size < 400_000
+    nbclient.execute(nbformat.read(path, as_version=4), cwd=tmp_path)
