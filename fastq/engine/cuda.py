@@ -7,7 +7,7 @@ another's kernels. Outputs have the agent innermost, which coalesces their write
 import threading
 import warnings
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from typing import Any, ClassVar
 
 import numba
@@ -37,15 +37,16 @@ def _run_agent(spec: Spec, memory: Array, rows: int, job: Any, number: int) -> N
     agent.run(agent, job, number, 1)
 
 
-def _simulate_agent(spec: Spec, memory: Any, rows: int, job: Any, number: int) -> None:
+def _simulate_agent(compiled: Any, spec: Spec, memory: Any, rows: int, job: Any, number: int) -> None:
     """The simulator runs Python, which has no lanes, so its threads call that code compiled."""
     memory, job = _map_arrays(lambda array: np.asarray(getattr(array, "_ary", array)), (memory, job))
-    cpu.kernel_for(spec)(memory, rows, job, number, number + 1, 1)
+    compiled(memory, rows, job, number, number + 1, 1)
 
 
 @cache
 def kernel_for(spec: Spec, in_shared: bool) -> Any:
-    run, real = _simulate_agent if SIMULATED else _run_agent, getattr(numba, spec.dtype)
+    run = partial(_simulate_agent, cpu.kernel_for(spec)) if SIMULATED else _run_agent
+    real = getattr(numba, spec.dtype)
 
     def kernel(spill: Array, rows: int, job: Any, agents: int) -> None:
         shared = cuda.shared.array(0, real)

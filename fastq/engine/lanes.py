@@ -127,16 +127,19 @@ def exp2(code: Code, exponent: Operand) -> ir.Value:
     """2**x for x <= 0: exactly 1 at 0, and exactly 0 below the normal range."""
     builder, dtype = code.builder, code.result.dtype
     info = np.finfo(dtype.name)
-    bias = info.maxexp - 1
+    bias, rounder = info.maxexp - 1, 1.5 * 2**info.nmant
     integers = vector_of(ir.IntType(info.bits), code.result.width)
 
     def power(x: ir.Value) -> ir.Value:
         number = partial(code.constant, x.type)
         x = _larger(code, x, number(-bias))
-        whole = _intrinsic(code, "rint")(x)
+        if code.on_gpu:  # NVVM has no `rint`, but adding a number with no room for fractions rounds alike
+            whole = builder.fsub(builder.fadd(x, number(rounder)), number(rounder))
+        else:
+            whole = _intrinsic(code, "rint")(x)
         fraction = builder.fsub(x, whole)
         # This sum has the biased exponent in its low bits.
-        rounded = builder.fadd(whole, number(1.5 * 2**info.nmant + bias))
+        rounded = builder.fadd(whole, number(rounder + bias))
         scale = builder.shl(builder.bitcast(rounded, integers), code.constant(integers, info.nmant))
         series = reduce(
             lambda p, c: _intrinsic(code, "fma")(p, fraction, c), map(number, EXP2_SERIES[dtype][::-1])
