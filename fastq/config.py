@@ -34,7 +34,7 @@ class Phase(Checked):
     In a sweep, the field `start` of the phase named "relapse" is "relapse_start".
     """
 
-    name: str = Field(default="phase", pattern=r"^[A-Za-z][A-Za-z0-9_]*$")
+    name: str = "phase"
     start: Trial
     alpha: Fraction | None = None
     alpha_negative: Fraction | None = None
@@ -49,6 +49,13 @@ class Phase(Checked):
     drug_reward: Finite | None = None
     natural_reward: Finite | None = None
     world: World | None = None
+
+    @field_validator("name")
+    @classmethod
+    def _check_name(cls, name: str) -> str:
+        if not name.isidentifier():
+            raise ValueError(f"must be one word, such as 'treatment_1', not {name!r}")
+        return name
 
 
 class Config(Checked):
@@ -158,6 +165,11 @@ class Config(Checked):
     @classmethod
     def _name_dtype(cls, dtype: Any) -> Any:
         return np.dtype(dtype).name if isinstance(dtype, type | np.dtype) else spelling(dtype)
+
+    @field_validator("phases", mode="before")
+    @classmethod
+    def _allow_one_phase(cls, phases: Any) -> Any:
+        return [phases] if isinstance(phases, Phase | dict) else phases
 
     @field_validator("phases")
     @classmethod

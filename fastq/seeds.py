@@ -24,7 +24,8 @@ def check_seeds(seeds: Any) -> Seeds:
         seeds = list(seeds) if isinstance(seeds, list | tuple | Iterator | Set) else np.asarray(seeds)
         if np.ndim(seeds) != 1:
             raise ValueError(
-                f"seeds: must be a number or a flat list of labels, not {np.asarray(seeds).tolist()!r}"
+                f"seeds: must be a flat list of labels or a plain number of seeds, "
+                f"not {np.asarray(seeds).tolist()!r}"
             )
     if not len(seeds[:1]):
         raise ValueError(f"seeds: needs at least one label, not {seeds!r}")

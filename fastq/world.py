@@ -1,7 +1,7 @@
 """`World`: any finite task, as a list of transitions."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Annotated, Any, NamedTuple, Self
 
@@ -158,6 +158,14 @@ class World(Checked):
         fields = {"start": start, "name": name, **fields}
         return cls(transitions=transitions, **fields)
 
+    def replace(self, **changes: Any) -> Self:
+        """A checked copy with other values, such as another `name` or `start`."""
+        return type(self)(**{name: getattr(self, name) for name in type(self).model_fields} | changes)
+
+    def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
+        # Pydantic's own would keep the arrays that were cached for the old values.
+        return self.replace(**update or {})
+
     def optimal_q(self, gamma: float) -> xr.DataArray:
         """The optimal action values for the true rewards, by value iteration."""
         if not 0 <= gamma <= 1:
@@ -243,7 +251,10 @@ class World(Checked):
     def marked_states(self, flag: str) -> Array:
         """A mask of the "drug" or "natural" states."""
         named, edges = getattr(self, f"{flag}_states"), self.edges
-        marked = edges.next_state[getattr(edges, flag)] if named is None else self.state_numbers(named)
+        if named is None:
+            marked = edges.next_state[getattr(edges, flag)]
+        else:
+            marked = _numbers(f"{flag} state", self.state_labels, named)
         return np.isin(np.arange(self.shape[0]), marked)
 
     @cached_property

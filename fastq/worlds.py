@@ -1,9 +1,9 @@
-"""Ready-made worlds."""
+"""Ready-made worlds. To sweep several of one kind, name each with `.replace(name=...)`."""
 
 from collections.abc import Sequence
 from typing import Any, Literal
 
-from fastq.world import Transition, World
+from fastq.world import MAX_STATES, Transition, World
 
 CHAIN_MOVES = {"forward": 1, "backward": -1, "stay": 0}
 
@@ -19,6 +19,12 @@ def chain(
     reward_on: Literal["arrival", "departure"] = "arrival",
 ) -> World:
     """The paper's chain. A move off either end stays in place."""
+    if reward_on not in ("arrival", "departure"):
+        raise ValueError(f"reward_on: must be 'arrival' or 'departure', not {reward_on!r}")
+    if not (1 <= num_states <= MAX_STATES and 1 <= num_actions <= len(CHAIN_MOVES)):
+        raise ValueError(
+            f"a chain has 1 to {MAX_STATES:,} states and 1 to 3 actions, not {num_states} and {num_actions}"
+        )
     transitions, drugs, naturals = [], set(drug_states), set(natural_states)
     for state in range(num_states):
         for action, move in list(CHAIN_MOVES.items())[:num_actions]:

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 import xarray as xr
 from hypothesis import given
@@ -74,11 +75,34 @@ def test_a_labelled_cohort_is_matched_by_seed():
     assert_same_bits(result.sel(seed=[9], gamma=0.5), alone([9], alpha=0.3, gamma=0.5))
 
 
+def test_a_design_along_another_field_is_matched_by_label():
+    alphas = xr.DataArray([0.1, 0.5], {"tie_break": ["random", "first"]})
+    for sweep in (
+        {"tie_break": ["first", "random"], "alpha": alphas},
+        {"alpha": alphas, "tie_break": ["first", "random"]},
+    ):
+        result = fastq.simulate(BASE, seeds=9, sweep=sweep, record=RECORD)
+        assert_same_bits(result.sel(tie_break="first"), alone(9, tie_break="first", alpha=0.5))
+
+
+def test_a_pandas_column_by_seed_is_a_cohort():
+    alphas = pd.Series([0.1, 0.5], pd.Index([1, 0], name="seed"))
+    assert fastq.simulate(seeds=2, sweep={"alpha": alphas}, record=["regret"]).alpha.values.tolist() == [
+        0.5,
+        0.1,
+    ]
+
+
+def test_sweeping_a_natural_reward_that_is_off_is_pointed_out():
+    with pytest.warns(UserWarning, match="if_natural"):
+        fastq.simulate(seeds=1, sweep={"natural_onset": [0, 5]}, record=["q_final"])
+
+
 def test_worlds_and_sizes_can_be_swept_where_shapes_allow():
     result = fastq.simulate(sweep={"num_states": [10, 14], "num_trials": [5, 9]}, seeds=9, record=["regret"])
     own = fastq.simulate(Config(num_states=10, num_trials=9), seeds=9, record=["regret"])
     assert_same_bits(result.sel(num_states=10, num_trials=9), own)
-    tasks = [worlds.choice(reward).model_copy(update={"name": f"pays {reward}"}) for reward in (0, 2)]
+    tasks = [worlds.choice(reward).replace(name=f"pays {reward}") for reward in (0, 2)]
     result = fastq.simulate(sweep={"world": tasks}, seeds=9, record=["q_final"])
     assert_same_bits(
         result.sel(world="pays 2"), fastq.simulate(Config(world=tasks[1]), seeds=9, record=["q_final"])
@@ -115,10 +139,13 @@ def test_labels_can_be_selected(name, values, label):
         ({"alpha": [0.1, 2, 0.3]}, "alpha: .* not 2"),
         ({"alpha": [0.1, np.nan]}, "alpha: .* not nan"),
         ({"alpha": [0.1, "high"]}, "'high'"),
-        ({"natural_onset": [1.5]}, "whole"),
+        ({"natural_onset": [0, 1.5]}, "whole"),
         ({"natural_onset": [5, 100], "if_natural": [False, True]}, "natural_onset"),
         ({"learner": ["sarsa"]}, "walk"),
         ({"num_trials": [5, 6]}, "cannot share q"),
+        ({"alpha": xr.DataArray([0.1], {"gamma": [0.5]})}, "cannot be called 'gamma'"),
+        ({"alpha": xr.DataArray([0.1], {"gamma": [0.5]}), "gamma": [0.6]}, "no value for gamma 0.6"),
+        ({"alpha": xr.DataArray([0.1], {"x": [np.nan]})}, "labels of 'x'"),
         ({"dtype": ["float32"]}, "dtype"),
         ({"alpha": xr.DataArray([0.1], dims="seed")}, "1 values along seed, but there are 1,000"),
         ({"alpha": xr.DataArray([0.1], {"seed": [0]})}, "no value for seed 1"),

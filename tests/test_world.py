@@ -57,6 +57,26 @@ def test_the_chain_from_arrays_is_the_chain():
     )
 
 
+def test_a_copy_has_its_own_tables():
+    richer = worlds.chain(drug_reward=5)
+    copy = worlds.chain().model_copy(update={"transitions": richer.transitions})
+    assert copy.optimal_q(0.9).max() == pytest.approx(50)
+    assert copy == richer != richer.replace(name="other")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"reward_on": "Arrival"}, "reward_on"),
+        ({"num_actions": 5}, "3 actions"),
+        ({"num_states": 5}, "drug state '9'"),
+    ],
+)
+def test_bad_chains(arguments, message):
+    with pytest.raises(ValueError, match=message):
+        worlds.chain(**arguments)
+
+
 def test_a_state_that_only_ends_trials_needs_no_actions():
     world = World(transitions=[step("start", "go", "goal", reward=2, terminal=True)])
     assert world.optimal_q(0.9).values.tolist() == [[2], [0]]

@@ -1,0 +1,154 @@
+"""One swept field: its values as users give them, checked and labelled."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from fastq.checks import plain, unknown
+from fastq.config import Config
+from fastq.engine.layout import Array
+from fastq.schedule import LANE_FIELDS
+from fastq.seeds import Seeds, as_array
+from fastq.world import World
+
+MAX_CELLS, MAX_VARIANTS = 10**8, 10_000
+
+
+def _field(config: Config, name: str) -> str:
+    return config.phase_fields().get(name, (0, name))[1]
+
+
+def varies_by_lane(config: Config, name: str) -> bool:
+    return _field(config, name) in LANE_FIELDS
+
+
+def check_axis(config: Config, name: str, given: Any) -> xr.DataArray:
+    known = [*Config.model_fields, *config.phase_fields()]
+    if name not in known:
+        raise unknown("field", name, known)
+    if name == "dtype":
+        raise ValueError("dtype cannot be swept, because a variable has one type")
+    if name == "phases":
+        raise ValueError("phases cannot be swept whole; name a phase and a field, as in 'relapse_start'")
+    if (
+        isinstance(given, str | Mapping | World)
+        or not isinstance(given, Iterable)
+        or getattr(given, "ndim", 1) == 0
+    ):
+        raise ValueError(f"{name}: must be a list of values, not {given!r}")
+    if isinstance(given, pd.Series) and given.index.name == "seed":
+        given = xr.DataArray(given)
+    is_design = isinstance(given, xr.DataArray) and given.dims != (name,)
+    values: Any = np.asarray(given) if hasattr(given, "shape") else given
+    if isinstance(values, range) and values[MAX_CELLS:]:
+        raise ValueError(f"{name}: has more than {MAX_CELLS:,} values")
+    if varies_by_lane(config, name):
+        values = _numbers(name, _field(config, name), values)
+        values = values if is_design else _tidy(values)
+    else:
+        values = _options(_field(config, name), values if is_design else np.fromiter(values, object))
+    if not values.size:
+        raise ValueError(f"{name}: has no values")
+    if is_design and isinstance(given, xr.DataArray):
+        return _design(name, given, values)
+    if values.ndim != 1:
+        raise ValueError(f"{name}: must be a flat list; give a DataArray for more dimensions")
+    labels, counts = np.unique(labels_of(values), return_counts=True)
+    if counts.max() > 1:
+        hint = (
+            "; give each world its own name, with .replace(name=...)" if isinstance(values[0], World) else ""
+        )
+        raise ValueError(f"{name}: {plain(labels[counts.argmax()])!r} is repeated{hint}")
+    return xr.DataArray(values, dims=[name])
+
+
+def _numbers(name: str, field: str, given: Any) -> Array:
+    values = given if isinstance(given, np.ndarray) else np.fromiter(given, object)
+    if values.dtype.kind not in "biuf":
+        for value in values.flat:
+            if not isinstance(plain(value), int | float):
+                raise ValueError(f"{name}: must hold numbers, not {value!r}")
+    if values.dtype == np.float32:
+        values = values.astype(str)  # its shortest decimal, so that 0.1 stays 0.1
+    values = values.astype(float)
+    dtype = {"addicted": bool, "natural_onset": int, "start": int}.get(field, float)
+    with np.errstate(invalid="ignore"):
+        if dtype is not float and (wrong := values[values.astype(dtype) != values]).size:
+            raise ValueError(
+                f"{name}: must be {'true or false' if dtype is bool else 'whole'}, not {wrong[0]}"
+            )
+    return values.astype(dtype, copy=False)
+
+
+def _tidy(values: Array) -> Array:
+    """Undo the rounding of `np.arange`, so that `.sel(alpha=0.3)` finds 0.30000000000000004."""
+    if values.dtype != float or values.ndim != 1 or not values.size or not np.isfinite(values).all():
+        return values
+    steps = np.diff(values)
+    even = len(values) > 2 and np.allclose(steps, steps[0], rtol=1e-9, atol=0)
+    scale = np.full_like(values, abs(values).max()) if even else abs(values)
+    shift = 10.0 ** np.clip(8 - np.floor(np.log10(np.maximum(scale, 1e-300))), 0, 22)
+    short = np.rint(values * shift) / shift + 0.0
+    return np.where(abs(short - values) <= 1e-13 * scale, short, values)
+
+
+def _options(field: str, values: Array) -> Array:
+    """Each value as a Config holds it, so that 'Boltzmann' and 'boltzmann' are one label."""
+    checked: dict[Any, Any] = {}
+
+    def check(value: Any) -> Any:
+        key = value if isinstance(value, World) else repr(value)
+        if key not in checked:
+            checked[key] = Config.check_field(field, value)
+            if checked[key] is None:
+                raise ValueError(f"{field}: must hold worlds, not None")
+            if len(checked) > MAX_VARIANTS:
+                raise ValueError(f"{field}: has more than {MAX_VARIANTS:,} values")
+        return checked[key]
+
+    options = np.fromiter(map(check, values.flat), object).reshape(values.shape)
+    worlds = {option for option in checked.values() if isinstance(option, World)}
+    if len({world.name for world in worlds}) < len(worlds):
+        raise ValueError(f"{field}: give each world its own name, with .replace(name=...)")
+    return options
+
+
+def labels_of(values: Array) -> Array:
+    if values.dtype != object:
+        return values
+    labels = [
+        value.name if isinstance(value, World) else str(list(value)) if isinstance(value, tuple) else value
+        for value in values.flat
+    ]
+    return storable(np.array(labels).reshape(values.shape))
+
+
+def storable(labels: Array) -> Array:
+    # Zarr has no standard for fixed-width strings.
+    return labels.astype(object) if labels.dtype.kind == "U" else labels
+
+
+def _design(name: str, given: xr.DataArray, values: Array) -> xr.DataArray:
+    labels = {}
+    for dim, index in given.indexes.items():
+        if isinstance(index, pd.MultiIndex) or index.hasnans or not index.is_unique:
+            raise ValueError(f"{name}: the labels of {dim!r} must be plain, distinct and not NaN")
+        labels[dim] = index.to_numpy() if index.dtype.kind in "biuf" else index.map(str).to_numpy(object)
+    return xr.DataArray(values, labels, given.dims)
+
+
+def match(name: str, axis: xr.DataArray, dim: str, labels: Seeds) -> xr.DataArray:
+    """Bring a design into the order of the seeds, or of another field's list, that it runs along."""
+    if dim not in axis.indexes:
+        if axis.sizes[dim] != len(labels):
+            raise ValueError(
+                f"{name}: has {axis.sizes[dim]:,} values along {dim}, but there are {len(labels):,}"
+            )
+        return axis
+    positions = pd.Index(_tidy(axis[dim].values)).get_indexer(as_array(labels[: axis.sizes[dim] + 1]))
+    if (positions < 0).any():
+        raise ValueError(f"{name}: has no value for {dim} {labels[positions.argmin()]}")
+    return axis.drop_vars(dim).isel({dim: positions})
