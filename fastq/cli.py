@@ -144,7 +144,8 @@ def show(path: Path, csv: Path | None, study: Path | None) -> None:
         if csv:
             raise ValueError(f"{path} is unfinished, so it has no summary to write")
         return
-    click.echo(f"Finished: {request.agents:,} agents, {decimal(result.nbytes)} before compression.")
+    part = "" if results.is_whole(result, request) else "a selection from "
+    click.echo(f"Finished: {part}{request.agents:,} agents, {decimal(result.nbytes)} before compression.")
     table = summary_table(result)
     shown = table.head(MOST_ROWS).drop(columns=["median", "iqm"], errors="ignore").dropna(axis=1, how="all")
     _print_table(shown, "Over seeds, with 95% intervals")

@@ -73,6 +73,13 @@ def check_same(path: Path, saved: xr.Dataset, request: Request) -> None:
         raise FileExistsError(f"{path} was made with random streams {streams}, not this fastq's {STREAMS}")
     if differences := _differences(Request(**request_of(saved)).to_dict(), request.to_dict()):
         raise FileExistsError(f"{path} holds a different request: {'; '.join(differences[:5])}")
+    if saved.data_vars and not is_whole(saved, request):  # an unfinished store has only its header
+        raise FileExistsError(f"{path} holds only a part of this result")
+
+
+def is_whole(saved: xr.Dataset, request: Request) -> bool:
+    """A selection from a result keeps its attributes, but is not what they describe."""
+    return all(name in saved and saved[name].shape == array.shape for name, array in request.arrays.items())
 
 
 def _differences(there: Any, here: Any, place: str = "") -> list[str]:
@@ -94,6 +101,8 @@ def config_of(result: xr.Dataset) -> Config:
     request = Request(**request_of(result))
     labels, changes = request.sweep.coords, {}
     for name, axis in request.sweep.axes.items():
-        place = (labels[name][1] == result[name].values.flat[0]).argmax() if name in result.coords else 0
+        if name not in result.coords:
+            raise ValueError(f"the result no longer says which {name} it had; select without drop=True")
+        place = (labels[name][1] == result[name].values.flat[0]).argmax()
         changes[name] = axis.values.flat[place]
     return request.config.replace(**changes)

@@ -70,6 +70,8 @@ def simulate(
         raise ValueError(f"threads: must be a whole number from 1 to {MAX_THREADS}, not {threads!r}")
     if threads is not None and client is not None:
         raise ValueError("threads: would do nothing beside client=, whose workers set their own")
+    if client is not None and not hasattr(client, "nthreads"):
+        raise TypeError(f"client must be a dask.distributed.Client, not {client!r}")
     if device not in DEVICES:
         raise ValueError(f"device: must be {' or '.join(map(repr, DEVICES))}, not {device!r}")
     # A cluster's GPUs are on its workers, and need not be here.

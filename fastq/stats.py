@@ -1,25 +1,24 @@
-"""Statistics over seeds. docs/statistics.md gives the methods and their measured coverage.
+"""Statistics over seeds. docs/findings.md gives the methods and their measured coverage.
 
 Each function reduces `seed`, keeps any other dimensions, and leaves out NaN.
 """
 
-import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Literal
 
 import numpy as np
 import xarray as xr
 from scipy import stats
 
-from fastq import intervals
+from fastq import intervals, pieces
+from fastq.config import Config
 from fastq.engine.layout import Array
 from fastq.visits import greedy_policy
 
 SUMMARY = ("mean", "low", "high", "sd", "median", "iqm", "n")
 COMPARISON = ("difference", "low", "high", "effect_size", "p_improvement", "p_value")
 
-# Data are read, and then widened to float64, this many values at a time.
-READ_VALUES, WORK_VALUES = 2**24, 2**18
+WORK_VALUES = 2**18  # widened to float64 at a time, so that they stay in cache
 
 
 def summarize(values: xr.DataArray, confidence: float = 0.95) -> xr.DataArray:
@@ -28,7 +27,7 @@ def summarize(values: xr.DataArray, confidence: float = 0.95) -> xr.DataArray:
     Proportions get Clopper and Pearson's interval. Other data get Student's, widened on the
     side of a long tail. With no spread to go by, the interval is NaN.
     """
-    _check_level("confidence", confidence)
+    _check_confidence(confidence)
 
     def measure(x: Array) -> Sequence[Array]:
         sample = intervals.Sample.of(x)
@@ -47,11 +46,16 @@ def compare(a: xr.DataArray, b: xr.DataArray, confidence: float = 0.95) -> xr.Da
     `effect_size` is Cohen's d for pairs, and `p_improvement` the chance that a exceeds b for
     one seed, with ties counted as half. `p_value` is two-sided.
     """
-    _check_level("confidence", confidence)
+    _check_confidence(confidence)
     a, b = _paired(a, b)
 
     def measure(x: Array, y: Array) -> Sequence[Array]:
         differences = x - y
+        if "censored" in a.attrs | b.attrs and np.isnan(differences).any():
+            raise ValueError(
+                f"{a.name} is censored for some seeds, and leaving those out would bias the difference; "
+                "compare survival curves, or times capped with .fillna(num_trials)"
+            )
         sample = intervals.Sample.of(differences)
         wins, losses = (differences > 0).sum(axis=-1), (differences < 0).sum(axis=-1)
         low, high = intervals.for_mean(sample, confidence)
@@ -76,7 +80,10 @@ def adjust(p_values: xr.DataArray, method: Literal["holm", "fdr"] = "holm") -> x
     """
     if method not in ("holm", "fdr"):
         raise ValueError(f"method: must be 'holm' or 'fdr', not {method!r}")
+    p_values = xr.DataArray(p_values)
     if "statistic" in p_values.dims:
+        if "p_value" not in p_values.statistic:
+            raise ValueError("p_values: must be p-values or the output of compare, and a summary has none")
         p_values = p_values.sel(statistic="p_value", drop=True)
     adjusted = np.array(p_values, float)
     given = adjusted[tested := ~np.isnan(adjusted)]
@@ -95,10 +102,9 @@ def agreement(q: xr.DataArray, tie_break: Literal["random", "first"] = "random")
     """The chance that two different seeds take the same greedy action, in each state."""
     _check_seeds(q)
     seeds = q.sizes["seed"]
-    step = max(READ_VALUES * seeds // (4 * q.size), 1)
     taken = with_itself = xr.DataArray(0.0)
-    for first in range(0, seeds, step):
-        policy = greedy_policy(q.isel(seed=slice(first, first + step)).load(), tie_break)
+    for part in pieces.some_seeds(q):
+        policy = greedy_policy(part, tie_break)
         taken, with_itself = taken + policy.sum("seed"), with_itself + (policy**2).sum("seed")
     pairs = seeds * (seeds - 1) or np.nan
     shared = ((taken**2 - with_itself).sum("action") / pairs).rename("agreement")
@@ -111,7 +117,8 @@ def survival(times: xr.DataArray, trials: int, confidence: float = 0.95) -> xr.D
     NaN marks a time that is censored at the end of training, as in `found_trial`. With all
     censoring at the end, this share is Kaplan and Meier's estimate.
     """
-    _check_level("confidence", confidence)
+    _check_confidence(confidence)
+    trials = Config.check_field("num_trials", trials)
 
     def measure(x: Array) -> Sequence[Array]:
         slots = np.where(x < trials, np.ceil(x).clip(min=0), trials).astype(int)
@@ -126,7 +133,7 @@ def survival(times: xr.DataArray, trials: int, confidence: float = 0.95) -> xr.D
 
 def seeds_needed(pilot: xr.DataArray, half_width: float, confidence: float = 0.95) -> xr.DataArray:
     """How many seeds would bring the mean's interval within ± `half_width`, judged from a pilot."""
-    _check_level("confidence", confidence)
+    _check_confidence(confidence)
     if not 0 < half_width < np.inf:
         raise ValueError(f"half_width: must be a number above 0, not {half_width}")
 
@@ -144,9 +151,9 @@ def seeds_needed(pilot: xr.DataArray, half_width: float, confidence: float = 0.9
     return needed.drop_attrs(deep=False)
 
 
-def _check_level(name: str, level: float) -> None:
+def _check_confidence(level: float) -> None:
     if not 0 < level < 1:
-        raise ValueError(f"{name}: must be between 0 and 1, such as 0.95, not {level}")
+        raise ValueError(f"confidence: must be between 0 and 1, such as 0.95, not {level}")
 
 
 def _check_seeds(values: xr.DataArray) -> None:
@@ -201,13 +208,9 @@ def _over_seeds(
     sizes = {dim: size for array in arrays for dim, size in array.sizes.items() if dim != "seed"}
     seeds, added = arrays[0].sizes["seed"], {"trial": trials} if trials else {}
     out = np.empty((*sizes.values(), *added.values(), len(statistics)))
-    for piece in _pieces(list(sizes.values()), READ_VALUES // (seeds * len(arrays))):
-        shape, region = out[piece].shape, dict(zip(sizes, piece, strict=True))
-        layout = dict(zip(sizes, shape, strict=False)) | {"seed": seeds}
-        parts = [
-            a.variable.isel(region, missing_dims="ignore").load().set_dims(layout).values for a in arrays
-        ]
-        for rows in _pieces(shape[: len(sizes)], WORK_VALUES // seeds):
+    readers = [pieces.all_seeds(array.variable, sizes) for array in arrays]
+    for piece, *parts in zip(pieces.blocks_of(sizes, seeds), *readers, strict=True):
+        for rows in pieces.cover(parts[0].shape[:-1], WORK_VALUES // seeds):
             with np.errstate(invalid="ignore", divide="ignore"):
                 found = measure(
                     *(np.array(part[rows], float, order="C").reshape(-1, seeds) for part in parts)
@@ -222,13 +225,3 @@ def _over_seeds(
     labels = {"statistic": np.array(statistics, object)} | ({"trial": np.arange(trials)} if trials else {})
     coords.pop("seed", None)
     return xr.DataArray(out, coords | labels, (*sizes, *added, "statistic"), arrays[0].name, arrays[0].attrs)
-
-
-def _pieces(shape: Sequence[int], most: int) -> Iterator[tuple[slice, ...]]:
-    """Blocks of at most `most` entries, or of one, that cover an array."""
-    slices: list[list[slice]] = []
-    for length in reversed(shape):
-        step = max(min(length, most), 1)
-        slices.insert(0, [slice(first, first + step) for first in range(0, length, step)])
-        most //= max(length, 1)
-    return itertools.product(*slices)

@@ -1,4 +1,4 @@
-"""Streaming a result to a Zarr store that survives a kill. docs/stores.md has the format.
+"""Streaming a result to a Zarr store that survives a kill. docs/sweeps.md has the format.
 
 The store is built in `UNFINISHED`, beside a checkpoint that counts the chunks known to be
 whole. At the end its parts move up, and last of all the file that makes them a Zarr group.
@@ -34,6 +34,7 @@ Run = Callable[[Chunks, Mapping[str, Any], Tally], Generator[Tally]]
 CHECKPOINT_SECONDS = 0.25
 FILE_BYTES = 2**21  # larger chunks are split along `trial`, so that a few trials read quickly
 SEEDS_A_FILE = 2**20
+FILE_ENDINGS = (".nc", ".csv", ".tsv", ".xlsx", ".h5", ".json", ".npz", ".zip")
 
 
 def fill_store(
@@ -42,6 +43,8 @@ def fill_store(
     """Make, resume or simply open the store. Whatever else is at the path is left as it is."""
     if "://" in os.fspath(where) or not os.fspath(where):
         raise ValueError(f"store: must be the path of a folder, not {where!r}")
+    if Path(where).suffix.lower() in FILE_ENDINGS:
+        raise ValueError(f"{where} names a file, but a store is a Zarr folder; end its name in .zarr")
     store = Store(Path(where).expanduser().absolute())
     store.check(request, device)
     if store.work.is_dir() or not store.is_finished:
@@ -52,6 +55,11 @@ def fill_store(
                 if not store.is_finished:
                     store.fill(request, device, chunks, run)
             shutil.rmtree(store.work, ignore_errors=True)
+        except OverflowError as error:
+            if store.load()[1].done:
+                raise OverflowError(f"{error}; {store.path} can never finish, so delete it") from None
+            shutil.rmtree(store.work)  # it holds no agents, and would refuse the mended request
+            raise
         except filelock.Timeout:
             raise FileExistsError(f"{store.path} is being written by another run") from None
         except OSError as error:
@@ -104,10 +112,6 @@ class Store:
             except ValueError as error:
                 raise FileExistsError(str(error)) from None
             results.check_same(self.path, saved, request)
-            if any(
-                saved.get(name, np.empty(0)).shape != array.shape for name, array in request.arrays.items()
-            ):
-                raise FileExistsError(f"{self.path} holds only a part of this result")
             return
         if self.checkpoint.exists():
             results.check_same(self.path, header := self.header(), request)

@@ -15,10 +15,12 @@ class Variable(NamedTuple):
     description: str
     dtype: str | None = None  # None for the Config's float type
     default: bool = True
+    censored: bool = False
 
     @property
     def attrs(self) -> dict[str, str]:
-        return {"long_name": self.long_name, "units": self.units, "description": self.description}
+        attrs = {"long_name": self.long_name, "units": self.units, "description": self.description}
+        return attrs | ({"censored": "where NaN"} if self.censored else {})
 
 
 HISTORY, TRACE = ("trial", "state", "action"), ("trial", "step")
@@ -52,9 +54,10 @@ VARIABLES = {
     ),
     "found_trial": Variable(
         (),
-        "Trial of finding",
+        "Trial of finding, if found",
         "trial",
         "First trial from which the natural reward stays found; NaN if censored",
+        censored=True,
     ),
     "drug_share": Variable((), "Share of visits to drug states", "1", "Share of `visits` in drug states"),
     "natural_share": Variable(

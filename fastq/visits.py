@@ -61,9 +61,15 @@ def sampled(result: xr.Dataset, rollouts: int = 10_000) -> xr.DataArray:
     for place in np.ndindex(q.shape[:-2]):
         agent = result.isel(dict(zip(q.dims, place, strict=False)))
         config = config_of(agent)
-        policy = greedy_policy(q[place], config.tie_break).values
+        if any(set(labels) != set(q[dim].values) for dim, labels in config.task.coords.items()):
+            raise ValueError(
+                "rollouts need all of the world's states and actions, and the result has lost some"
+            )
+        own = q[place].sel(config.task.coords)
+        policy = greedy_policy(own, config.tie_break).values
         steps, stops = config.rollout_steps, config.rollout_stops_at_end
-        visits[place] = _sample(config.task, policy, steps, rollouts, agent.seed.item(), stops)
+        counts = _sample(config.task, policy, steps, rollouts, agent.seed.item(), stops)
+        visits[place] = counts[config.task.state_numbers(q.state.values.tolist())]
     return visits.rename("visits").assign_attrs(ATTRS)
 
 

@@ -92,6 +92,7 @@ def test_faulty_files(cli, study, content, message):
         ("run study.toml --out study.toml/a.nc", "not a writable folder"),
         ("run study.toml --out a.zarr --set alpha", "alpha=0.2"),
         ("run study.toml --out a.zarr --set alpha=7", "alpha: must be"),
+        ("run study.toml --out a.csv", "end its name in .zarr"),
         ("show study.toml", "not a fastq result"),
         ("show .", "not a fastq result"),
     ],
@@ -114,6 +115,12 @@ def test_run_with_overrides(cli, study, out):
     )
     with fastq.open(out) as saved:
         assert_same_bits(saved, expected)
+
+
+def test_a_selection_is_not_taken_for_the_result(cli, study):
+    fastq.simulate(**read_study(study)).isel(seed=[0]).to_netcdf("part.nc")
+    assert_one_line_error(cli("run", study, "--out", "part.nc"), "only a part")
+    assert "a selection from 40 agents" in cli("show", "part.nc")[1]
 
 
 def test_a_dry_run_writes_nothing(cli, study):

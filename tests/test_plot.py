@@ -1,6 +1,7 @@
 import matplotlib.pyplot as plt
 import numpy as np
 import pytest
+import xarray as xr
 
 import fastq
 from fastq import Config, Phase, World, plot, stats
@@ -73,6 +74,19 @@ def test_outcome_over_one_or_two_parameters(result):
     grid = fastq.simulate(seeds=3, sweep={"alpha": [0.5, 0.1], "gamma": [0.5, 0.7, 0.9]}, record=["regret"])
     shown = plot.outcome(grid, "regret").images[0].get_array()
     np.testing.assert_allclose(shown, grid.regret.sortby("alpha").mean("seed").T, rtol=1e-5)
+
+
+def test_a_design_is_labelled_with_its_values():
+    design = {name: xr.DataArray([0.1, 0.5], dims="sample") for name in ("alpha", "gamma")}
+    result = fastq.simulate(seeds=3, sweep=design, record=["mean_rpe", "regret"])
+    assert plot.curves(result).lines[1].get_label() == "alpha = 0.5, gamma = 0.5"
+    assert plot.outcome(result, "regret").get_xticklabels()[0].get_text() == "alpha = 0.1\ngamma = 0.1"
+
+
+def test_heatmaps_keep_trials_in_their_place(result):
+    assert plot.heatmaps(result.q.mean("action").sel(trial=[0, 10, 20]))[0, 0].get_xlim() == (-5, 25)
+    with pytest.raises(ValueError, match="evenly spaced"):
+        plot.heatmaps(result.sel(trial=[0, 1, 20]))
 
 
 def test_survival_ends_at_the_share_that_never_finds(result):

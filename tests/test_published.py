@@ -84,4 +84,8 @@ def test_sampled_rollouts_estimate_the_exact_visits():
     sampled = fastq.visits.sampled(result, rollouts)
     # One rollout's count lies from 0 to 100, so its spread is at most 50.
     np.testing.assert_allclose(sampled, result.visits, atol=5 * 50 / np.sqrt(rollouts))
+    shuffled = result.isel(state=slice(None, None, -1), action=[2, 0, 1])
+    np.testing.assert_array_equal(fastq.visits.sampled(shuffled, rollouts).sortby("state"), sampled)
+    with pytest.raises(ValueError, match="which tie_break"):
+        fastq.visits.sampled(result.sel(tie_break="random", drop=True))
     assert not np.allclose(fastq.visits.sampled(result, 10), result.visits, atol=0.1)

@@ -5,7 +5,8 @@ import xarray as xr
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fastq import stats
+import fastq
+from fastq import pieces, stats
 
 REPEATS = 10_000
 
@@ -134,11 +135,34 @@ def test_pieces_and_dimension_order_do_not_matter(rng, monkeypatch):
     values = seeded(rng.normal(size=(3, 4, 5, 20))).assign_coords(b=list("wxyz"))
     whole = stats.summarize(values)
     np.testing.assert_allclose(whole.sel(statistic="mean"), values.mean("seed"))
-    monkeypatch.setattr(stats, "READ_VALUES", 250)
+    monkeypatch.setattr(pieces, "READ_VALUES", 250)
     monkeypatch.setattr(stats, "WORK_VALUES", 50)
     xr.testing.assert_allclose(
         stats.summarize(values.transpose("c", "seed", ...)).transpose(*whole.dims), whole
     )
+
+
+@pytest.mark.parametrize("most", [300, 700, 3000])
+def test_a_lazy_result_gives_the_same_statistics(most, tmp_path, monkeypatch):
+    arguments = {
+        "config": fastq.Config(num_trials=4),
+        "seeds": 53,
+        "sweep": {"alpha": [0.1, 0.2]},
+        "record": ["q"],
+    }
+    whole, lazy = fastq.simulate(**arguments).q, fastq.simulate(**arguments, store=tmp_path / "a.zarr").q
+    expected = stats.summarize(whole), stats.compare(whole, whole[0])
+    monkeypatch.setattr(pieces, "READ_VALUES", most)
+    xr.testing.assert_allclose(stats.summarize(lazy), expected[0])
+    xr.testing.assert_allclose(stats.compare(lazy[:, :, :1], lazy[0, :, :1]), expected[1][:, :1])
+
+
+def test_censored_times_are_not_compared_among_finders_alone():
+    sweep = {"natural_onset": [0, 10]}
+    times = fastq.simulate(fastq.Config(if_natural=True), sweep=sweep, record=["found_trial"]).found_trial
+    with pytest.raises(ValueError, match="censored"):
+        stats.compare(*times)
+    assert named(stats.compare(*times.fillna(100))).high < 0
 
 
 def test_compare_pairs_by_label_and_broadcasts(rng):

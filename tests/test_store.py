@@ -175,6 +175,15 @@ def test_a_store_ends_on_the_device_that_began_it(path):
         store.Store(path).check(fastq.request.Request(**STUDY), "cuda")
 
 
+def test_a_request_that_overflows_can_be_mended(path):
+    config = Config(drug_reward=1e38)
+    with pytest.raises(OverflowError):
+        fastq.simulate(config, seeds=5, record=["q_final"], store=path)
+    assert (
+        fastq.simulate(config.replace(drug_reward=1), seeds=5, record=["q_final"], store=path).seed.size == 5
+    )
+
+
 def test_a_second_writer_is_refused(path):
     interrupt(path)
     with filelock.FileLock(path / results.UNFINISHED / "lock"):

@@ -50,6 +50,8 @@ def find(result: Result, variable: str | None) -> xr.DataArray:
     """The variable for every seed, or else its mean over seeds."""
     if isinstance(result, xr.DataArray):
         return result
+    if variable is None:
+        raise ValueError(f"name the variable to draw: one of {', '.join(map(str, result.data_vars))}")
     for name in (variable, f"{variable}_mean"):
         if name in result:
             return result[name]
@@ -77,6 +79,17 @@ def value_label(dim: Hashable, value: Any) -> str:
     return SWITCHES[str(dim)][bool(value)] if dim in SWITCHES else as_text(NAMES.get(value, value))
 
 
+def place_label(data: xr.DataArray, dim: Hashable, index: int) -> str:
+    """A design's dimension has no labels of its own, and takes those of the fields along it."""
+    along = [name for name in data.coords if data[name].dims == (dim,)]
+    labels = []
+    for name in [dim] if dim in data.coords or not along else along:
+        value = data[name][index].item()
+        speaks_for_itself = name in SWITCHES or (isinstance(value, str) and name not in TERSE)
+        labels.append(("" if speaks_for_itself else f"{name} = ") + value_label(name, value))
+    return ", ".join(labels)
+
+
 def cells(data: xr.DataArray, kept: Sequence[str], most: int = 24) -> list[tuple[str, dict[Hashable, int]]]:
     """A label and an index for each combination of the dimensions that a plot does not show."""
     if missing := [dim for dim in kept if dim not in data.dims and dim not in ("seed", "action")]:
@@ -87,13 +100,8 @@ def cells(data: xr.DataArray, kept: Sequence[str], most: int = 24) -> list[tuple
             f"{dims} make {count} cells, and this plot has room for {most}; choose some with .sel()"
         )
 
-    def label(dim: Hashable, index: int) -> str:
-        value = data[dim][index].item()
-        speaks_for_itself = dim in SWITCHES or (isinstance(value, str) and dim not in TERSE)
-        return value_label(dim, value) if speaks_for_itself else f"{dim} = {value_label(dim, value)}"
-
     places = [dict(zip(dims, place, strict=True)) for place in np.ndindex(*(data.sizes[dim] for dim in dims))]
-    return [(", ".join(label(*item) for item in place.items()), place) for place in places]
+    return [(", ".join(place_label(data, *item) for item in place.items()), place) for place in places]
 
 
 def label_states(axis: Any, states: xr.DataArray) -> None:
@@ -126,7 +134,7 @@ def mark_phases(ax: Axes, result: Result, colour: str = GREY, *, named: bool = T
 
 def add_legend(ax: Axes, title: str | None = None) -> None:
     if labels := ax.get_legend_handles_labels()[1]:
-        crowded = ax.texts or len(labels) > 6  # the texts are the names of phases
+        crowded = ax.texts or len(labels) > 4  # the texts are the names of phases
         place: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1, 1)} if crowded else {}
         ax.legend(
             frameon=False, fontsize="small", title=title, title_fontsize="small", alignment="left", **place

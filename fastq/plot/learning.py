@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import CenteredNorm, Normalize
 from matplotlib.ticker import MaxNLocator
 
-from fastq import stats
+from fastq import pieces, stats
 from fastq.plot.common import (
     GREY,
     Result,
@@ -34,7 +34,11 @@ def heatmaps(result: Result, variable: str = "q", axes: Any = None) -> Any:
     """
     data = find(result, variable)
     columns = cells(data, ("seed", "trial", "state", "action"), most=8)
-    data = data if "action" in data.dims else data.expand_dims("action")
+    data = (
+        data
+        if "action" in data.dims
+        else data.expand_dims("action" if "action" in data.coords else {"action": [""]})
+    )
     means, shape = _mean(data), (data.sizes["action"], len(columns))
     if axes is None:
         size = (1.8 + 2.8 * shape[1] + 1.5 * (shape[1] == 1), 0.8 + 1.7 * shape[0])
@@ -47,7 +51,10 @@ def heatmaps(result: Result, variable: str = "q", axes: Any = None) -> Any:
     norm = CenteredNorm(halfrange=max(-low, high)) if signed else Normalize(low, high)
     colours = plt.get_cmap("RdBu_r" if signed else "viridis").with_extremes(bad="#DDDDDD")
     trials = data.trial.values
-    extent = (trials[0] - 0.5, trials[-1] + 0.5, -0.5, data.sizes["state"] - 0.5)
+    (gap, *others) = set(np.diff(trials)) or {1}
+    if others:
+        raise ValueError("a heat map needs evenly spaced trials")
+    extent = (trials[0] - gap / 2, trials[-1] + gap / 2, -0.5, data.sizes["state"] - 0.5)
     for (row, column), ax in np.ndenumerate(axes):
         label, place = columns[column]
         table = means.isel(place).isel(action=row).transpose("state", "trial")
@@ -119,10 +126,8 @@ def _mean(data: xr.DataArray) -> xr.DataArray:
     if "seed" not in data.dims:
         return data.compute()
     seeds = data.sizes["seed"]
-    step = max(stats.READ_VALUES * seeds // data.size, 1)
     total = count = xr.DataArray(0)
-    for first in range(0, seeds, step):
-        part = data.isel(seed=slice(first, first + step)).compute()
+    for part in pieces.some_seeds(data):
         total, count = total + part.sum("seed", dtype=float), count + part.count("seed")
     long_name = data.attrs.get("long_name", str(data.name)) + (
         f", mean over {seeds:,} seeds" if seeds > 1 else ""

@@ -18,9 +18,9 @@ from fastq.plot.common import (
     cells,
     find,
     mark_phases,
+    place_label,
     style,
     title_of,
-    value_label,
     with_seeds,
 )
 from fastq.results import config_of
@@ -80,59 +80,66 @@ def outcome(result: Result, variable: str | None = None, ax: Axes | None = None)
     """
     data = find(result, variable)
     if "seed" in data.dims:
-        mean, low, high = (
-            stats.summarize(data).sel(statistic=name, drop=True) for name in ("mean", "low", "high")
-        )
+        summary = stats.summarize(data).to_dataset("statistic")
     else:
-        mean = low = high = data
-    numeric = [dim for dim in mean.dims if mean[dim].dtype.kind in "iuf"]
-    if (
-        not 1 <= mean.ndim <= len(numeric[:1]) + 2
-        or len(numeric) > 2
-        or (len(numeric) == 2 and mean.ndim > 2)
-    ):
-        raise ValueError(
-            f"outcome shows one or two swept parameters, not {list(mean.dims)}; choose with .sel()"
-        )
-    mean, low, high = (each.sortby(numeric) if numeric else each for each in (mean, low, high))
-    ax, is_share = axes_or_new(ax), data.attrs.get("units") == "1" or data.dtype == bool
+        summary = xr.Dataset(dict.fromkeys(("mean", "low", "high"), data))
+    dims = summary["mean"].dims
+    numeric = [dim for dim in dims if dim in summary.coords and summary[dim].dtype.kind in "iuf"]
+    if not dims:
+        raise ValueError("outcome needs a swept parameter; for a cohort, scatter the outcome against it")
+    if len(numeric) > 1 and len(dims) > 2:
+        raise ValueError(f"outcome shows one or two swept parameters, not {list(dims)}; choose with .sel()")
+    summary, ax = summary.sortby(numeric) if numeric else summary, axes_or_new(ax)
+    is_share = data.attrs.get("units") == "1" or data.dtype == bool
     if len(numeric) == 2:
-        limits: dict[str, Any] = {"vmin": 0, "vmax": 1} if is_share else {}
-        image = ax.imshow(mean.T, origin="lower", aspect="auto", cmap="viridis", **limits)
-        ax.figure.colorbar(
-            image, ax=ax, label=title_of(data), format=PercentFormatter(1) if is_share else None
-        )
-        for axis, dim in zip((ax.xaxis, ax.yaxis), mean.dims, strict=True):
-            ticks = range(0, mean.sizes[dim], -(-mean.sizes[dim] // MOST_TICKS))
-            axis.set_ticks(ticks, [as_text(mean[dim][tick].item()) for tick in ticks])
-            axis.set_label_text(str(dim))
-        return ax
+        _outcome_map(summary["mean"], ax, title_of(data), is_share)
+    else:
+        _outcome_lines(summary, ax, str((numeric or dims)[-1]), joined=bool(numeric))
+        ax.set_ylabel(title_of(data))
+        if is_share:
+            ax.set_ylim(-0.03, 1.03)
+            ax.yaxis.set_major_formatter(PercentFormatter(1))
+    return ax
 
-    along = (numeric or mean.dims)[-1]
-    values, lines = mean[along].values, cells(mean, (str(along),))
+
+def _outcome_map(mean: xr.DataArray, ax: Axes, title: str, is_share: bool) -> None:
+    limits: dict[str, Any] = {"vmin": 0, "vmax": 1} if is_share else {}
+    image = ax.imshow(mean.T, origin="lower", aspect="auto", cmap="viridis", **limits)
+    ax.figure.colorbar(image, ax=ax, label=title, format=PercentFormatter(1) if is_share else None)
+    for axis, dim in zip((ax.xaxis, ax.yaxis), mean.dims, strict=True):
+        ticks = range(0, mean.sizes[dim], -(-mean.sizes[dim] // MOST_TICKS))
+        axis.set_ticks(ticks, [as_text(mean[dim][tick].item()) for tick in ticks])
+        axis.set_label_text(str(dim))
+
+
+def _outcome_lines(summary: xr.Dataset, ax: Axes, along: str, joined: bool) -> None:
+    values, lines = summary[along].values, cells(summary["mean"], (along,))
     for number, (label, place) in enumerate(lines):
-        x = values if numeric else np.arange(len(values)) + 0.3 * ((number + 0.5) / len(lines) - 0.5)
-        look: dict[str, Any] = style(number) | ({} if numeric else {"linestyle": ""})
-        ax.plot(x, mean.isel(place), marker="o", markersize=4, label=label, **look)
-        ax.vlines(x, low.isel(place), high.isel(place), color=look["color"])
-    if not numeric:
-        ax.set_xticks(range(len(values)), [value_label(along, value) for value in values.tolist()])
+        line = summary.isel(place)
+        x = values if joined else np.arange(len(values)) + 0.3 * ((number + 0.5) / len(lines) - 0.5)
+        look: dict[str, Any] = style(number) | ({} if joined else {"linestyle": ""})
+        ax.plot(x, line["mean"], marker="o", markersize=4, label=label, **look)
+        ax.vlines(x, line.low, line.high, color=look["color"])
+    ax.set_xlabel(along)
+    add_legend(ax)
+    if not joined:
+        ticks = range(0, len(values), -(-len(values) // MOST_TICKS))
+        names = [place_label(summary["mean"], along, tick).removeprefix(f"{along} = ") for tick in ticks]
+        ax.set_xticks(ticks, [name.replace(", ", "\n") if " = " in name else name for name in names])
         ax.set_xlim(-0.5, len(values) - 0.5)
-    elif values[0] > 0 and values[-1] >= 20 * values[0] and np.median(values) < values[-1] / 4:
+        return
+    ax.update_datalim(np.column_stack([values, values]), updatey=False)  # cells whose mean is NaN too
+    if values[0] > 0 and values[-1] >= 20 * values[0] and np.median(values) < values[-1] / 4:
         ax.set_xscale("log")
         if len(values) <= MOST_TICKS:
             ax.set_xticks(values, map(as_text, values.tolist()))
             ax.xaxis.set_minor_locator(NullLocator())
-    if is_share:
-        ax.set_ylim(-0.03, 1.03)
-        ax.yaxis.set_major_formatter(PercentFormatter(1))
-    ax.set(xlabel=str(along), ylabel=title_of(data))
-    add_legend(ax)
-    return ax
 
 
 def survival(result: xr.Dataset, variable: str = "found_trial", ax: Axes | None = None) -> Axes:
     """The share of agents that have yet to find the natural reward for good, with 95% bands."""
+    if not isinstance(result, xr.Dataset):
+        raise TypeError("survival needs the whole result, which knows the number of trials")
     data = with_seeds(find(result, variable))
     lines, ax = cells(data, ("seed",)), axes_or_new(ax)
     for number, (label, place) in enumerate(lines):

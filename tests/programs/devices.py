@@ -35,5 +35,5 @@ if __name__ == "__main__":
     assert_devices_agree(chain.replace(num_states=50), seeds=70)  # too large for shared memory
     assert_devices_agree(random_config(3, "walk", "sarsa", "boltzmann"), seeds=5)
     with pytest.raises(OverflowError):
-        fastq.simulate(chain.replace(drug_reward=1e38), seeds=1, record=VARIABLES, device="cuda")
+        fastq.simulate(chain.replace(drug_reward=1e38), seeds=2, record=VARIABLES, device="cuda")
     print("agreed")
