@@ -50,7 +50,7 @@ def write_new(path: Path, text: str) -> None:
 
 def write_netcdf(path: Path, result: xr.Dataset) -> None:
     encoding = {name: {"zlib": True, "complevel": 1} for name in result.data_vars if result[name].ndim}
-    write_whole(path, lambda draft: result.to_netcdf(draft, engine="h5netcdf", encoding=encoding))
+    write_whole(path, lambda draft: result.to_netcdf(draft, engine="netcdf4", encoding=encoding))
 
 
 def claim_folder(folder: Path, names: Iterable[str]) -> None:

@@ -50,14 +50,14 @@ def is_unfinished(path: Path) -> bool:
 
 def open_any(path: Path) -> xr.Dataset:
     options: dict[str, Any] = (
-        {"engine": "zarr", "consolidated": False} if path.is_dir() else {"engine": "h5netcdf"}
+        {"engine": "zarr", "consolidated": False} if path.is_dir() else {"engine": "netcdf4"}
     )
     try:
         result = xr.open_dataset(path, cache=False, **options)
     except PermissionError:
         raise
     except (OSError, ValueError, KeyError) as error:
-        raise ValueError(f"{path} is not a fastq result: it does not open as Zarr or netCDF-4") from error
+        raise ValueError(f"{path} is not a fastq result: it does not open as Zarr or netCDF") from error
     if (found := result.attrs.get("fastq_format")) != FORMAT:
         result.close()
         if found is None:
