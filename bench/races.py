@@ -2,6 +2,7 @@
 
 from functools import partial
 
+import cpuinfo
 import gymnasium
 import jax
 import numpy as np
@@ -10,6 +11,7 @@ import fastq
 from bench.measure import race, table
 from bench.peers import cpp_peer, jax_peer, numba_peer, walkers
 from bench.peers.workload import UPDATES_PER_AGENT, Trained
+from fastq.engine.cpu import Cpu
 
 STRATEGIES = {"epsilon_greedy": "ε-greedy", "boltzmann": "Boltzmann"}
 AGENTS = 2**19
@@ -47,6 +49,7 @@ def headline() -> str:
         "JAX, vmap over scan": (jax_peer.run_vmap, AGENTS // 8),
     }
     rows = {name: {"": name} for name in runners}
+    core_hertz, cycles = Cpu.threads * cpuinfo.get_cpu_info().get("hz_actual", [np.nan])[0], []
     for strategy, title in STRATEGIES.items():
         ours = run_fastq(strategy, AGENTS // 8)
         for name, (run, _) in list(runners.items())[1:]:
@@ -59,7 +62,9 @@ def headline() -> str:
                 f"{title}, M updates/s": f"{rate / 1e6:,.0f}",
                 f"{title}, fastq's lead": f"{rates['fastq'] / rate:.2f}×",
             }
-    return table(list(rows.values()))
+        cycles.append(f"{8 * core_hertz / rates['fastq']:.1f} for {title}")
+    summary = f"A core's cycles for an update of 8 agents, with all overheads: {', and '.join(cycles)}."
+    return f"{table(list(rows.values()))}\n\n{summary}"
 
 
 def walks() -> str:

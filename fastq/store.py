@@ -105,7 +105,6 @@ class Store:
         draft.replace(self.checkpoint)
 
     def check(self, request: Request, device: str) -> None:
-        needed = request.size
         if self.is_finished:
             try:
                 saved = results.open(self.path)
@@ -117,13 +116,12 @@ class Store:
             results.check_same(self.path, header := self.header(), request)
             if (began := pydantic_core.from_json(header.attrs["versions"])["device"]) != device:
                 raise FileExistsError(f"{self.path} was begun with device={began!r}, and must end on it")
-            chunks, tally = self.load()
-            needed -= needed * tally.done // len(chunks)
         elif self.path.exists() and not (
             self.path.is_dir() and {each.name for each in self.path.iterdir()} <= {UNFINISHED}
         ):
             raise FileExistsError(f"{self.path} holds something else; choose another path")
-        check_writable(self.path, needed)
+        else:
+            check_writable(self.path, request.size)
 
     def fill(self, request: Request, device: str, chunks: Chunks, run: Run) -> None:
         if not self.checkpoint.exists():
@@ -131,6 +129,9 @@ class Store:
             self.save(chunks, Tally())
         chunks, tally = self.load()
         if tally.done < len(chunks):
+            # Chunks past the checkpoint are written again, in the room that they already take.
+            on_disk = sum(file.stat().st_size for file in self.group.glob("*/c.*"))
+            check_writable(self.path, request.size - max(request.size * tally.done // len(chunks), on_disk))
             arrays = {name: zarr.open_array(self.group / name, mode="r+") for name in request.arrays}
             saved_at = time.monotonic()
             with closing(run(chunks, arrays, tally)) as tallies:

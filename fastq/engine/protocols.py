@@ -38,6 +38,7 @@ def sweep(
             read(world.edges, records + 2) > 0,
         )
         near_drug = block.random_world or any_lane(drugs)
+        # Three short loops overlap better than one long chain of dependent steps.
         for lane in range(0, size, block.width):
             agent = at(block, lane)
             agent.draw = uniform(agent, now)

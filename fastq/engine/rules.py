@@ -1,8 +1,7 @@
 """The model: equations 3 to 6 of the paper.
 
-`q` is a state's row of action values, and `top` the largest of them.
- Each function serves a whole vector of agents at
-once, so it selects with `where` and never branches on a value.
+`q` is a state's row of action values, and `top` the largest of them. Each function serves a
+whole vector of agents at once, so it selects with `where` and never branches on a value.
 """
 
 from fastq.engine.agents import real
