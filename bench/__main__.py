@@ -3,6 +3,7 @@
 import inspect
 import os
 import platform
+import re
 import secrets
 from importlib.metadata import version
 from pathlib import Path
@@ -25,12 +26,12 @@ SECTIONS = {
 
 @click.command()
 @click.argument("names", nargs=-1, type=click.Choice(list(SECTIONS)))
-@click.option("--write", is_flag=True, help="Run every section but gpu, and write docs/performance.md.")
+@click.option("--write", is_flag=True, help="Update docs/performance.md: the named sections, or all but gpu.")
 @click.option("--seed", type=int, help="The seed of the random shapes.  [default: a new one]")
 def main(names: tuple[str, ...], write: bool, seed: int | None) -> None:
     """Run the named sections, or else the headline against the peers."""
     seed = secrets.randbelow(10_000) if seed is None else seed
-    names = tuple(name for name in SECTIONS if name != "gpu") + names if write else names or ("headline",)
+    names = names or (tuple(name for name in SECTIONS if name != "gpu") if write else ("headline",))
     libraries = ", ".join(f"{name} {version(name)}" for name in ("numba", "numpy", "jax"))
     cpu = cpuinfo.get_cpu_info()
     vectors = next((name for name in ("avx512f", "avx2", "asimd") if name in cpu.get("flags", ())), "unknown")
@@ -47,7 +48,9 @@ def main(names: tuple[str, ...], write: bool, seed: int | None) -> None:
         parts.append(f"## {inspect.getdoc(section)}\n\n{section(*draws)}")
         click.echo(f"\n{parts[-1]}")
     if write:
-        PAGE.write_text("\n\n".join(parts) + "\n", encoding="utf-8")
+        earlier = re.split(r"\n\n(?=## )", PAGE.read_text(encoding="utf-8").strip())
+        by_title = {part.partition("\n")[0]: part for part in (*earlier, *parts)}
+        PAGE.write_text("\n\n".join(by_title.values()) + "\n", encoding="utf-8")
 
 
 if __name__ == "__main__":

@@ -29,8 +29,12 @@ def seconds(work: Work) -> float:
 
 
 def race(runners: Mapping[str, Work], rounds: int = 5) -> dict[str, float]:
-    """Each runner's best time. They take turns, so that all meet the same machine."""
-    times = [{name: seconds(work) for name, work in runners.items()} for _ in range(rounds)]
+    """Each runner's best time. They take turns, so that all meet the same machine.
+
+    A turn is two runs, because a virtual machine can be ten times slower to supply memory that
+    has lain unused, and that cost would fall on whichever runner follows the slowest.
+    """
+    times = [{name: best(work, 2) for name, work in runners.items()} for _ in range(rounds)]
     return {name: min(each[name] for each in times) for name in runners}
 
 

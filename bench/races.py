@@ -38,7 +38,7 @@ def headline() -> str:
     """The paper's chain against the peers
 
     The natural reward on, ties to the first action, float32, 2^19 agents (2^16 for the two slow peers),
-    through `simulate` with `record=["q_final", "mean_rpe"]`. Best of 7 rounds, taken in turn. Every mean
+    through `simulate` with `record=["q_final", "mean_rpe"]`. Best of 8 runs, taken in turn. Every mean
     of each peer is first checked to lie within 6 standard errors of fastq's.
     """
     runners = {
@@ -55,7 +55,7 @@ def headline() -> str:
         for name, (run, _) in list(runners.items())[1:]:
             for mine, theirs in zip(ours, run(strategy, AGENTS // 8), strict=True):
                 check_agreement(name, mine, theirs)
-        times = race({name: partial(run, strategy, agents) for name, (run, agents) in runners.items()}, 7)
+        times = race({name: partial(run, strategy, agents) for name, (run, agents) in runners.items()}, 4)
         rates = {name: agents * UPDATES_PER_AGENT / times[name] for name, (_, agents) in runners.items()}
         for name, rate in rates.items():
             rows[name] |= {
@@ -71,7 +71,7 @@ def walks() -> str:
     """Walks against the peers
 
     Table 1's ε-greedy agent with `record=["q_final"]`, in M updates/s. Steps after a trial's end do not
-    count. Best of 3 rounds. The peers' mean Q over the table is first checked against fastq's.
+    count. Best of 4 runs. The peers' mean Q over the table is first checked against fastq's.
     """
     tasks = {
         "Chain": (fastq.worlds.chain(natural_states=[5]), 100, 8192),
@@ -91,7 +91,7 @@ def walks() -> str:
         for peer, theirs in zip(list(runners)[1:], others, strict=True):
             check_agreement(peer, ours, theirs)
         updates = fastq.simulate(config, seeds=agents, record=["steps"]).steps.sum().item()
-        times = race(runners, 3)
+        times = race(runners, 2)
         leads = {
             peer: f" (fastq {time / times['fastq']:.1f}×)" * (peer != "fastq") for peer, time in times.items()
         }
@@ -103,7 +103,7 @@ def walks() -> str:
 def gpu() -> str:
     """The paper's chain on a GPU
 
-    2^22 agents with `record=["q_final"]`, transfers to the host included. Best of 5 rounds.
+    2^22 agents with `record=["q_final"]`, transfers to the host included. Best of 10 runs.
     """
     card = jax.devices("gpu")[0]
     agents, rows = 2**22, []

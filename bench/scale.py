@@ -40,7 +40,7 @@ def _script(code: str, **environment: str) -> tuple[float, int]:
 def sweeps(rng: np.random.Generator) -> str:
     """Sweeps and outcomes
 
-    Each row is raced against one cell of as many agents with `record=["q_final"]`. Best of 9 rounds.
+    Each row is raced against one cell of as many agents with `record=["q_final"]`. Best of 10 runs.
     """
     cohort = {
         name: xr.DataArray(rng.uniform(0.05, 0.95, 2**19), dims="seed")
@@ -67,7 +67,7 @@ def sweeps(rng: np.random.Generator) -> str:
     rows = []
     for label, (agents, arguments) in cases.items():
         plain = partial(fastq.simulate, NATURAL, seeds=agents, record=["q_final"])
-        times = race({"plain": plain, "case": partial(plain, **arguments)}, 9)
+        times = race({"plain": plain, "case": partial(plain, **arguments)}, 5)
         share = times["plain"] / times["case"]
         rows.append(
             {
@@ -83,7 +83,8 @@ def sweeps(rng: np.random.Generator) -> str:
 def growth() -> str:
     """Ten times the work
 
-    Each row is a new process at one size and at ten times that size. Times are of the call alone.
+    Each row is a new process at one size and at ten times that size. Times are of the call alone, in
+    memory that has just been in use.
     """
     calls = {
         "10^7 agents, two variables reduced": f"simulate(NATURAL, seeds=10**7 * k, **{STREAMED})",
@@ -101,7 +102,8 @@ def growth() -> str:
                 _, resident = _script(
                     "import time, numpy as np; from fastq import Config, simulate\n"
                     "NATURAL = Config(if_natural=True)\n"
-                    f"k = 1; {call}; k = {factor}; began = time.perf_counter(); result = {call}\n"
+                    f"k = 1; size = {call}.nbytes; k = {factor}; np.ones(size * k, np.uint8)\n"
+                    f"began = time.perf_counter(); result = {call}\n"
                     f"open({clock.name!r}, 'w').write(f'{{time.perf_counter() - began}} {{result.nbytes}}')"
                 )
                 measured.append((*map(float, clock.read().split()), resident))
@@ -208,7 +210,8 @@ def analysis(rng: np.random.Generator) -> str:
 def startup() -> str:
     """Start-up and commands
 
-    A cold run has an empty kernel cache. Short runs are the best of 5.
+    A cold run has an empty kernel cache. A warm one is the best of 5, or of 2 for `reproduce`, or a single
+    `audit`.
     """
     rows = []
     with tempfile.TemporaryDirectory() as folder:
@@ -225,7 +228,7 @@ def startup() -> str:
         for label, command in commands.items():
             run = partial(process, *command, NUMBA_CACHE_DIR=tempfile.mkdtemp(dir=folder))
             cold, _ = run()
-            elapsed, resident = min(run() for _ in range(5 if cold < 20 else 1))
+            elapsed, resident = min(run() for _ in range(5 if cold < 20 else 2 if cold < 60 else 1))
             warm.append(elapsed)
             row = {"": label, "Cold": duration(cold), "Warm": duration(elapsed)}
             rows.append(

@@ -7,8 +7,8 @@ from collections.abc import Callable, Sequence
 from typing import Literal
 
 import numpy as np
+import scipy  # its `stats` is slow to import, and loads on first use
 import xarray as xr
-from scipy import stats
 
 from fastq import intervals, pieces
 from fastq.config import Config
@@ -90,7 +90,7 @@ def adjust(p_values: xr.DataArray, method: Literal["holm", "fdr"] = "holm") -> x
     if ((given < 0) | (given > 1)).any():
         raise ValueError("p_values: must be from 0 to 1")
     if method == "fdr":
-        adjusted[tested] = stats.false_discovery_control(given)
+        adjusted[tested] = scipy.stats.false_discovery_control(given)
     else:
         order = np.argsort(given)
         given[order] = np.maximum.accumulate(given[order] * np.arange(len(given), 0, -1)).clip(max=1)
@@ -142,7 +142,7 @@ def seeds_needed(pilot: xr.DataArray, half_width: float, confidence: float = 0.9
         # A proportion may lie nearer to a half, where it varies most, than the pilot's does.
         share = np.clip(0.5, *intervals.for_proportion(np.rint(sample.mean * sample.n), sample.n, confidence))
         sd = np.where(binary, np.sqrt(share * (1 - share)), np.where(sample.sd > 0, sample.sd, np.nan))
-        z = stats.norm.ppf((1 + confidence) / 2)
+        z = scipy.special.ndtri((1 + confidence) / 2)
         # Exact intervals are wider than normal ones by about 1 / 2n; Student's need z² / 2 more seeds.
         needed = (z * sd / half_width) ** 2 + np.where(binary, 1 / half_width, z**2 / 2 + 1)
         return [np.ceil(needed * x.shape[-1] / sample.n)]

@@ -132,7 +132,10 @@ def _figure(title: str, width: float, height: float) -> Figure:
 
 
 def _save(figure: Figure, stem: Path) -> None:
-    files.write_whole(stem.with_suffix(".png"), lambda draft: figure.savefig(draft, dpi=200))
-    figure.set_layout_engine("none")  # the layout is done, and is the slow part
+    files.write_whole(
+        stem.with_suffix(".png"),
+        lambda draft: figure.savefig(draft, dpi=200, pil_kwargs={"compress_level": 3}),
+    )
+    figure.set_layout_engine(None)  # the layout is done, and is the slow part
     with matplotlib.rc_context({"pdf.fonttype": 42}):  # journals refuse Type 3 fonts
         files.write_whole(stem.with_suffix(".pdf"), lambda draft: figure.savefig(draft, dpi=300))
