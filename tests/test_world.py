@@ -122,7 +122,7 @@ def test_no_optimum_without_discounting():
     with pytest.raises(ValueError, match="no finite optimum"):
         worlds.chain().optimal_q(1)
     result = fastq.simulate(Config(gamma=1), seeds=2, record=["regret", "optimal_share"])
-    assert result.to_array().isnull().all()
+    assert result.to_dataarray().isnull().all()
 
 
 def test_an_environment_without_a_table_is_refused():

@@ -121,7 +121,7 @@ def overview(audit: Audit) -> Figure:
     figure = Figure((11, 6.4), layout="constrained")
     first, *others = figure.subplots(1, 3, sharey=True)
     chances = [
-        each[["chance", "chance_low", "chance_high"]].to_array().values
+        each[["chance", "chance_low", "chance_high"]].to_dataarray().values
         for each in audit.verdicts["published"].values()
     ]
     labels = {
