@@ -63,6 +63,10 @@ def open_any(path: Path) -> xr.Dataset:
         if found is None:
             raise ValueError(f"{path} is not a fastq result")
         raise ValueError(f"{path} has format {found}, and this fastq reads up to {FORMAT}; upgrade fastq")
+    # Zarr gives text as NumPy's StringDType, which older versions of xarray cannot save as netCDF.
+    for name, labels in list(result.coords.items()):
+        if labels.dtype.kind == "T":
+            result.coords[name] = labels.dims, labels.values.astype(object)
     return result
 
 
