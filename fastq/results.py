@@ -65,7 +65,7 @@ def open_any(path: Path) -> xr.Dataset:
         raise ValueError(f"{path} has format {found}, and this fastq reads up to {FORMAT}; upgrade fastq")
     # Zarr gives text as NumPy's StringDType, which older versions of xarray cannot save as netCDF.
     for name, labels in list(result.coords.items()):
-        if labels.dtype.kind == "T":
+        if np.dtype(labels.encoding.get("dtype", labels.dtype)).kind == "T":
             result.coords[name] = labels.dims, labels.values.astype(object)
     return result
 
