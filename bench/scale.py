@@ -27,7 +27,7 @@ from bench.measure import (
 )
 from bench.survey import chain
 from fastq import Config, plot, stats
-from fastq.variables import VARIABLES
+from fastq.request.variables import VARIABLES
 
 NATURAL = Config(if_natural=True)
 STREAMED = {"record": [], "reduce": ["found_natural", "mean_rpe"]}

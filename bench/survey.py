@@ -15,9 +15,9 @@ from bench.peers import cpp_peer
 from bench.peers.workload import UPDATES_PER_AGENT
 from bench.races import AGENTS, run_fastq
 from fastq import Config, Phase, World
-from fastq.request import Request
-from fastq.study import write_study
-from fastq.variables import DEFAULT_RECORD, VARIABLES
+from fastq.cli.study import write_study
+from fastq.request.request import Request
+from fastq.request.variables import DEFAULT_RECORD, VARIABLES
 
 UPDATES, MOST_BYTES = 3e8, 1e9
 Case = tuple[str, dict[str, Any]]

@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING
 
 from fastq import visits, worlds
 from fastq.config import Config, Phase
-from fastq.results import open, request_of
-from fastq.simulation import simulate
+from fastq.run.simulate import simulate
+from fastq.storage.provenance import request_of
+from fastq.storage.results import open
 from fastq.version import __version__
-from fastq.world import Transition, World
+from fastq.worlds.world import Transition, World
 
 if TYPE_CHECKING:
     from fastq import plot, stats

@@ -8,7 +8,8 @@ from pydantic import AfterValidator, BeforeValidator, Field, field_validator, mo
 
 from fastq import worlds
 from fastq.checks import Checked, Finite, Fraction, Many, NonNegative, Positive, Spelled, spelling, whole
-from fastq.world import MAX_STATES, World
+from fastq.worlds.builders import CHAIN_MOVES
+from fastq.worlds.world import MAX_STATES, World
 
 MAX_TRIALS, MAX_STEPS, MAX_PHASES = 10_000_000, 1_000_000, 100
 
@@ -84,7 +85,7 @@ class Config(Checked):
 
     # The chain, or a world in its place
     num_states: Annotated[int, whole(1, MAX_STATES)] = 10
-    num_actions: Annotated[int, whole(1, len(worlds.CHAIN_MOVES))] = 3
+    num_actions: Annotated[int, whole(1, len(CHAIN_MOVES))] = 3
     reward_states: States = (0, 9)
     drug_reward: Finite = 1.0
     reward_on: Annotated[Literal["arrival", "departure"], Spelled] = "arrival"

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from fastq.arrays import Array
 from fastq.config import Config
-from fastq.engine.layout import Array
-from fastq.results import config_of
-from fastq.seeds import as_array, check_seeds
-from fastq.variables import VARIABLES
-from fastq.world import Transition, World
+from fastq.request.seeds import as_array, check_seeds
+from fastq.request.variables import VARIABLES
+from fastq.storage.provenance import config_of
+from fastq.worlds.world import Transition, World
 
 ATTRS = VARIABLES["visits"].attrs | {"description": "Mean visits in a rollout or walk"}
 

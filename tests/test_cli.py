@@ -4,8 +4,8 @@ import pandas as pd
 import pytest
 
 import fastq
-from fastq.request import Request
-from fastq.study import read_study
+from fastq.cli.study import read_study
+from fastq.request.request import Request
 from tests import test_store
 from tests.helpers import ROOT, assert_same_bits, contents
 

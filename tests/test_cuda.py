@@ -10,7 +10,7 @@ import pytest
 
 import fastq
 from fastq.engine import cpu, device
-from fastq.variables import VARIABLES
+from fastq.request.variables import VARIABLES
 from tests.cases import CHAINS, WORLDS, random_config
 from tests.helpers import python
 from tests.programs.devices import assert_devices_agree

@@ -3,7 +3,7 @@ import pytest
 from distributed import Client
 
 import fastq
-from fastq.reduction import Tally
+from fastq.run.reduction import Tally
 from tests.helpers import ROOT, assert_same_bits
 
 STUDY = {

@@ -9,7 +9,7 @@ import nbformat
 import pytest
 
 from fastq import Config, Phase
-from fastq.variables import VARIABLES
+from fastq.request.variables import VARIABLES
 from tests.helpers import ROOT, python
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -73,7 +73,7 @@ def test_extending_the_engine_as_the_manual_says_never_runs_a_stale_kernel(tmp_p
     edit("engine/rules.py", "POLICIES =", f"{policy}\nPOLICIES =")
     edit("engine/rules.py", "boltzmann)}", "boltzmann, nearness)}")
     edit("config.py", '"boltzmann"]', '"boltzmann", "nearness"]')
-    edit("variables.py", "VARIABLES = {", 'VARIABLES = {"last_rpe_sum": Variable((), "", "", ""),')
+    edit("request/variables.py", "VARIABLES = {", 'VARIABLES = {"last_rpe_sum": Variable((), "", "", ""),')
     edit("engine/layout.py", "    found_trial: Array", "    found_trial: Array\n    last_rpe_sum: Array")
     anchor = "    if out.found_natural.size:"
     edit("engine/recording.py", anchor, re.sub(r"(?m)^(?=.)", "    ", lines) + anchor)

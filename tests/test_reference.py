@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import fastq
-from fastq.variables import VARIABLES
+from fastq.request.variables import VARIABLES
 from tests import reference
 from tests.cases import CHAINS, WORLDS, random_config
 

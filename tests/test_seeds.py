@@ -9,7 +9,7 @@ from scipy import stats
 import fastq
 from fastq import Config
 from fastq.engine import cpu
-from fastq.variables import DEFAULT_RECORD
+from fastq.request.variables import DEFAULT_RECORD
 from tests.helpers import assert_same_bits
 
 CONFIG = Config(if_natural=True, num_trials=40)

@@ -6,7 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import fastq
-from fastq import pieces, stats
+from fastq import stats
+from fastq.stats import reading
 
 REPEATS = 10_000
 
@@ -135,7 +136,7 @@ def test_pieces_and_dimension_order_do_not_matter(rng, monkeypatch):
     values = seeded(rng.normal(size=(3, 4, 5, 20))).assign_coords(b=list("wxyz"))
     whole = stats.summarize(values)
     np.testing.assert_allclose(whole.sel(statistic="mean"), values.mean("seed"))
-    monkeypatch.setattr(pieces, "READ_VALUES", 250)
+    monkeypatch.setattr(reading, "READ_VALUES", 250)
     monkeypatch.setattr(stats, "WORK_VALUES", 50)
     xr.testing.assert_allclose(
         stats.summarize(values.transpose("c", "seed", ...)).transpose(*whole.dims), whole
@@ -152,7 +153,7 @@ def test_a_lazy_result_gives_the_same_statistics(most, tmp_path, monkeypatch):
     }
     whole, lazy = fastq.simulate(**arguments).q, fastq.simulate(**arguments, store=tmp_path / "a.zarr").q
     expected = stats.summarize(whole), stats.compare(whole, whole[0])
-    monkeypatch.setattr(pieces, "READ_VALUES", most)
+    monkeypatch.setattr(reading, "READ_VALUES", most)
     xr.testing.assert_allclose(stats.summarize(lazy), expected[0])
     xr.testing.assert_allclose(stats.compare(lazy[:, :, :1], lazy[0, :, :1]), expected[1][:, :1])
 

@@ -14,9 +14,10 @@ import xarray as xr
 import zarr
 
 import fastq
-from fastq import Config, Phase, results, store, worlds
-from fastq.reduction import Tally
-from fastq.variables import VARIABLES
+from fastq import Config, Phase, worlds
+from fastq.request.variables import VARIABLES
+from fastq.run.reduction import Tally
+from fastq.storage import results, store
 from tests.helpers import ROOT, assert_same_bits, contents, python
 
 STUDY = {
@@ -172,7 +173,7 @@ def test_another_request_or_engine_is_refused(path, finished, monkeypatch):
 def test_a_store_ends_on_the_device_that_began_it(path):
     interrupt(path)
     with pytest.raises(FileExistsError, match="device='cpu'"):
-        store.Store(path).check(fastq.request.Request(**STUDY), "cuda")
+        store.Store(path).check(fastq.request.request.Request(**STUDY), "cuda")
 
 
 def test_a_request_that_overflows_can_be_mended(path):

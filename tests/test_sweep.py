@@ -6,7 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import fastq
-from fastq import Config, Phase, chunks, worlds
+from fastq import Config, Phase, worlds
+from fastq.run import chunks
 from tests.helpers import assert_same_bits
 
 BASE = Config(if_natural=True, num_trials=20, phases=[Phase(name="relapse", start=10, drug_reward=3)])

@@ -9,9 +9,10 @@ import xarray as xr
 from matplotlib.figure import Figure
 
 import fastq
-from fastq import Config, files, plot, stats
+from fastq import Config, plot, stats
 from fastq.paper.wording import estimate
 from fastq.plot.common import NAMES
+from fastq.storage import files
 
 EXPLORERS = ["epsilon_greedy", "boltzmann"]
 STRATEGIES = [*EXPLORERS, "greedy"]

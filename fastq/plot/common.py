@@ -12,7 +12,7 @@ from matplotlib.ticker import MaxNLocator
 
 from fastq.checks import unknown
 from fastq.config import Config
-from fastq.results import request_of
+from fastq.storage.provenance import request_of
 
 Result = xr.Dataset | xr.DataArray
 

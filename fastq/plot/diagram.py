@@ -8,8 +8,8 @@ from matplotlib.patches import Circle, FancyArrowPatch, Patch
 
 from fastq.config import Config
 from fastq.plot.common import COLOURS, GREY, as_text, axes_or_new
-from fastq.results import config_of
-from fastq.world import World
+from fastq.storage.provenance import config_of
+from fastq.worlds.world import World
 
 MOST_STATES, RADIUS = 40, 0.25
 FILLS = {"drug": "#F3B98B", "natural": "#9ADBC7"}

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import CenteredNorm, Normalize
 from matplotlib.ticker import MaxNLocator
 
-from fastq import pieces, stats
+from fastq import stats
 from fastq.plot.common import (
     GREY,
     Result,
@@ -23,6 +23,7 @@ from fastq.plot.common import (
     style,
     title_of,
 )
+from fastq.stats import reading
 
 SPREAD = (0.1, 0.9)
 
@@ -127,7 +128,7 @@ def _mean(data: xr.DataArray) -> xr.DataArray:
         return data.compute()
     seeds = data.sizes["seed"]
     total = count = xr.DataArray(0)
-    for part in pieces.some_seeds(data):
+    for part in reading.some_seeds(data):
         total, count = total + part.sum("seed", dtype=float), count + part.count("seed")
     long_name = data.attrs.get("long_name", str(data.name)) + (
         f", mean over {seeds:,} seeds" if seeds > 1 else ""

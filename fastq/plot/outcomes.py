@@ -23,7 +23,7 @@ from fastq.plot.common import (
     title_of,
     with_seeds,
 )
-from fastq.results import config_of
+from fastq.storage.provenance import config_of
 
 BINS, MOST_TICKS = 50, 12
 

@@ -7,7 +7,7 @@ import pytest
 import xarray as xr
 
 import fastq
-from fastq.variables import VARIABLES
+from fastq.request.variables import VARIABLES
 from tests.cases import random_config
 from tests.helpers import assert_same_bits
 

@@ -8,7 +8,7 @@ import time
 import warnings
 
 import fastq
-import fastq.store
+import fastq.storage.store
 from tests.helpers import assert_same_bits
 
 KILLS = 20
@@ -19,7 +19,7 @@ study = {
     "record": ["found_natural", "visits"],
     "reduce": ["mean_rpe"],
 }
-fastq.store.CHECKPOINT_SECONDS = 0
+fastq.storage.store.CHECKPOINT_SECONDS = 0
 fastq.simulate(**study | {"seeds": 1})
 began = time.perf_counter()
 unbroken = fastq.simulate(**study)

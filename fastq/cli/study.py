@@ -7,7 +7,7 @@ from typing import Any
 
 import tomli_w
 
-from fastq.request import ARGUMENTS, Request, arguments_from
+from fastq.request.request import ARGUMENTS, Request, arguments_from
 
 MAX_BYTES = 2**28
 

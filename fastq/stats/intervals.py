@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy import special
 
-from fastq.engine.layout import Array
+from fastq.arrays import Array
 
 
 class Sample(NamedTuple):

@@ -6,9 +6,9 @@ import numpy as np
 
 from fastq.config import Config
 from fastq.engine.layout import Array, Arrivals, Goals, Transitions
-from fastq.engine.planning import optimal_values, reachable
-from fastq.schedule import RewardKinds
-from fastq.world import World
+from fastq.run.schedule import RewardKinds
+from fastq.worlds.planning import optimal_values, reachable
+from fastq.worlds.world import World
 
 MAX_PADDED_EDGES = 2**26
 TIE = 1e-9  # optimal values, or chances, this close in proportion are equal

@@ -7,15 +7,15 @@ import pandas as pd
 import xarray as xr
 
 from fastq import simulate, stats
-from fastq.request import Request
-from fastq.variables import VARIABLES
+from fastq.request.request import Request
+from fastq.request.variables import VARIABLES
 
 PROBE_UPDATES, PROBE_BYTES, PROBE_VARIANTS, LEAST_AGENTS = 2**26, 2**27, 6, 256
 
 
 def estimate_seconds(request: Request, threads: int | None, device: str) -> float:
     """Time a short sample of the work here, and scale it up. Writing to disk is not counted."""
-    variants, rates = request.sweep.variants, []
+    variants, rates = request.grid.variants, []
     for number in np.random.default_rng(0).permutation(len(variants))[:PROBE_VARIANTS]:
         variant = variants[number]
         trials = min(variant.num_trials, max(PROBE_UPDATES // (LEAST_AGENTS * variant.steps), 1))

@@ -1,7 +1,4 @@
-"""Statistics over seeds. docs/findings.md gives the methods and their measured coverage.
-
-Each function reduces `seed`, keeps any other dimensions, and leaves out NaN.
-"""
+"""Summaries, comparisons and survival curves."""
 
 from collections.abc import Callable, Sequence
 from typing import Literal
@@ -10,9 +7,9 @@ import numpy as np
 import scipy  # its `stats` is slow to import, and loads on first use
 import xarray as xr
 
-from fastq import intervals, pieces
+from fastq.arrays import Array
 from fastq.config import Config
-from fastq.engine.layout import Array
+from fastq.stats import intervals, reading
 from fastq.visits import greedy_policy
 
 SUMMARY = ("mean", "low", "high", "sd", "median", "iqm", "n")
@@ -103,7 +100,7 @@ def agreement(q: xr.DataArray, tie_break: Literal["random", "first"] = "random")
     _check_seeds(q)
     seeds = q.sizes["seed"]
     taken = with_itself = xr.DataArray(0.0)
-    for part in pieces.some_seeds(q):
+    for part in reading.some_seeds(q):
         policy = greedy_policy(part, tie_break)
         taken, with_itself = taken + policy.sum("seed"), with_itself + (policy**2).sum("seed")
     pairs = seeds * (seeds - 1) or np.nan
@@ -208,9 +205,9 @@ def _over_seeds(
     sizes = {dim: size for array in arrays for dim, size in array.sizes.items() if dim != "seed"}
     seeds, added = arrays[0].sizes["seed"], {"trial": trials} if trials else {}
     out = np.empty((*sizes.values(), *added.values(), len(statistics)))
-    readers = [pieces.all_seeds(array.variable, sizes) for array in arrays]
-    for piece, *parts in zip(pieces.blocks_of(sizes, seeds), *readers, strict=True):
-        for rows in pieces.cover(parts[0].shape[:-1], WORK_VALUES // seeds):
+    readers = [reading.all_seeds(array.variable, sizes) for array in arrays]
+    for piece, *parts in zip(reading.blocks_of(sizes, seeds), *readers, strict=True):
+        for rows in reading.cover(parts[0].shape[:-1], WORK_VALUES // seeds):
             with np.errstate(invalid="ignore", divide="ignore"):
                 found = measure(
                     *(np.array(part[rows], float, order="C").reshape(-1, seeds) for part in parts)

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastq.arrays import Array
 from fastq.engine.caching import compile_cached
 from fastq.engine.codegen import jit
-from fastq.engine.layout import Array
 
 PRECISION = 1e-14
 MOST_SWEEPS, MOST_UNDISCOUNTED_SWEEPS = 10**7, 10**5
@@ -36,7 +36,7 @@ def _backup(world: Backups, rewards: Array, gamma: float, values: Array, cell: i
 
 @jit
 def _iterate(world: Backups, rewards: Array, gamma: float, values: Array) -> bool:
-    """Sweep in place, to and fro, solving each state's loop onto itself. True if it settles."""
+    """Grid in place, to and fro, solving each state's loop onto itself. True if it settles."""
     states = len(values) - 1
     enough = states + 40 / (1 - gamma) if gamma < 1 else np.inf
     for sweep in range(int(min(enough, MOST_SWEEPS if gamma < 1 else states + MOST_UNDISCOUNTED_SWEEPS))):

@@ -22,13 +22,14 @@ import xarray as xr
 import zarr
 from zarr.codecs import ZstdCodec
 
-from fastq import results
-from fastq.chunks import Chunks
-from fastq.files import check_writable
-from fastq.reduction import Tally
-from fastq.request import Request
-from fastq.results import UNFINISHED
-from fastq.seeds import as_array
+from fastq.request.request import Request
+from fastq.request.seeds import as_array
+from fastq.run.chunks import Chunks
+from fastq.run.reduction import Tally
+from fastq.storage import results
+from fastq.storage.files import check_writable
+from fastq.storage.provenance import describe
+from fastq.storage.results import UNFINISHED
 
 Run = Callable[[Chunks, Mapping[str, Any], Tally], Generator[Tally]]
 CHECKPOINT_SECONDS = 0.25
@@ -147,9 +148,9 @@ class Store:
     def _create(self, request: Request, device: str, chunks: Chunks) -> None:
         coords = request.coords
         has_seeds = coords.pop("seed", None) is not None
-        header = xr.Dataset(coords=coords, attrs=results.describe(request, device))
+        header = xr.Dataset(coords=coords, attrs=describe(request, device))
         header.to_zarr(self.group, mode="w", zarr_format=3, consolidated=False)
-        sizes = dict(zip(request.sweep.sizes, chunks.shape, strict=True))
+        sizes = dict(zip(request.grid.sizes, chunks.shape, strict=True))
         for name, array in request.arrays.items():
             shape = {str(dim): sizes.get(str(dim), length) for dim, length in array.sizes.items()}
             if "trial" in shape:

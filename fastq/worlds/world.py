@@ -10,9 +10,9 @@ import xarray as xr
 from numpy.typing import ArrayLike
 from pydantic import BeforeValidator, Field, model_validator
 
+from fastq.arrays import Array
 from fastq.checks import Checked, Fraction, Many, plain, unknown
-from fastq.engine.layout import Array
-from fastq.engine.planning import Backups, optimal_values
+from fastq.worlds.planning import Backups, optimal_values
 
 MAX_STATES, MAX_ACTIONS, MAX_TRANSITIONS = 100_000, 64, 2_000_000
 PROBABILITY_SLACK = 1e-6

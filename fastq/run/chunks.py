@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from fastq.request import Request
+from fastq.request.request import Request
 
 Region = tuple[slice, ...]
 
@@ -33,24 +33,24 @@ class Chunks:
     def plan(cls, request: Request, device: str, free_bytes: int | None = None) -> Self:
         """`free_bytes` is the memory that one chunk may take on a device that has its own."""
         limits = LIMITS[device]
-        updates = max(variant.num_trials * variant.steps for variant in request.sweep.variants)
+        updates = max(variant.num_trials * variant.steps for variant in request.grid.variants)
         share = min(max(request.agents * updates // PIECES, limits.least_updates), limits.most_updates)
         # Each agent also has a label, indices and perhaps parameters of its own.
         size = request.bytes_an_agent(request.wanted) + 256
-        least = limits.least_agents * len(request.sweep.variants)
+        least = limits.least_agents * len(request.grid.variants)
         agents = max(
             min(share // updates, limits.most_bytes // size), min(least, 8 * limits.most_bytes // size), 1
         )
         if free_bytes is not None:
-            tables = max(math.prod(variant.task.shape) for variant in request.sweep.variants)
+            tables = max(math.prod(variant.task.shape) for variant in request.grid.variants)
             agents = max(min(agents, free_bytes // (2 * size + 64 * tables + 1024)), 1)
         shape: list[int] = []
-        for length in reversed(request.sweep.shape):
+        for length in reversed(request.grid.shape):
             if not shape and limits.least_agents < agents < length:
                 agents -= agents % limits.least_agents
             shape.append(max(min(length, agents), 1))
             agents //= length
-        return cls(request.sweep.shape, tuple(reversed(shape)))
+        return cls(request.grid.shape, tuple(reversed(shape)))
 
     @property
     def grid(self) -> tuple[int, ...]:

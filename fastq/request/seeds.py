@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from fastq.engine.layout import Array
+from fastq.arrays import Array
 
 Seeds: TypeAlias = range | Array
 MAX_AGENTS = 10**11

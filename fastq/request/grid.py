@@ -1,4 +1,4 @@
-"""`Sweep`: the values that each cell and agent of a result takes, checked before any work."""
+"""`Grid`: the values that each cell and agent of a result takes, checked before any work."""
 
 import math
 import warnings
@@ -8,17 +8,17 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from fastq.axes import MAX_CELLS, MAX_VARIANTS, check_axis, labels_of, match, storable, varies_by_lane
+from fastq.arrays import Array
 from fastq.config import Config
-from fastq.engine.layout import Array
-from fastq.seeds import MAX_AGENTS, Seeds
-from fastq.variables import VARIABLES
+from fastq.request.axes import MAX_CELLS, MAX_VARIANTS, check_axis, labels_of, match, storable, varies_by_lane
+from fastq.request.seeds import MAX_AGENTS, Seeds
+from fastq.request.variables import VARIABLES
 
 NATURAL_FIELDS = ("natural_onset", "natural_reward_boost", "natural_reward_states")
 RESERVED_DIMS = {"trial", "state", "action", "step", "statistic", *VARIABLES}
 
 
-class Sweep:
+class Grid:
     """A grid of conditions, with `seed` as its last dimension.
 
     Numbers can differ from lane to lane, and are kept as arrays. Any other field needs a

@@ -1,6 +1,6 @@
-"""The command line: arguments in, messages out.
+"""The commands.
 
-Commands import what they alone need, so that none waits for SciPy, matplotlib and Zarr together.
+They import what they alone need, so that none waits for SciPy, matplotlib and Zarr together.
 """
 
 import sys
@@ -18,11 +18,11 @@ from rich.filesize import decimal
 from rich.table import Table
 
 import fastq
-from fastq import files, results
+from fastq.cli.study import read_study, write_study
 from fastq.engine.device import DEVICES
-from fastq.request import Request
-from fastq.seeds import MAX_AGENTS
-from fastq.study import read_study, write_study
+from fastq.request.request import Request
+from fastq.request.seeds import MAX_AGENTS
+from fastq.storage import files, results
 
 MOST_ROWS, MOST_LINES = 40, 80
 PATH = click.Path(path_type=Path)
@@ -97,7 +97,7 @@ def run(
     request = Request(**arguments)
     click.echo(f"{request.agents:,} agents, {decimal(request.size)} before compression")
     if out is None or dry_run:
-        from fastq.overview import estimate_seconds
+        from fastq.cli.overview import estimate_seconds
 
         seconds = estimate_seconds(request, threads, device)
         duration = f"{seconds:.2g} s" if seconds < 60 else timedelta(seconds=round(seconds))
@@ -124,8 +124,8 @@ def run(
 @click.option("--study", type=PATH, help="Write the study file that runs this again.")
 def show(path: Path, csv: Path | None, study: Path | None) -> None:
     """Print a saved result's request, progress and summary."""
-    from fastq.overview import summary_table
-    from fastq.store import Store
+    from fastq.cli.overview import summary_table
+    from fastq.storage.store import Store
 
     unfinished = results.is_unfinished(path)
     result, done = Store(path).progress() if unfinished else (fastq.open(path), None)

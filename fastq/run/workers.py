@@ -9,29 +9,28 @@ from typing import Any
 
 import numpy as np
 
-from fastq.chunks import Chunks, Region, shape_of
-from fastq.engine.device import find_device
-from fastq.engine.layout import Array
-from fastq.request import Request, arguments_from
-from fastq.simulator import Simulator
-from fastq.version import __version__
+from fastq.arrays import Array
+from fastq.request.request import Request
+from fastq.run.chunks import Chunks, Region, shape_of
+from fastq.run.remote import Remote, pack
+from fastq.run.runner import Runner, empty_output
 
 Moments = dict[str, Array]
 CHUNKS_A_TASK = 8  # a Dask task costs milliseconds
 
 
 def run_chunk(
-    simulator: Simulator, region: Region, arrays: Mapping[str, Any] | None
+    runner: Runner, region: Region, arrays: Mapping[str, Any] | None
 ) -> tuple[Moments, dict[str, Array]]:
     """Run a chunk into NumPy or Zarr `arrays`, or without them return what it recorded."""
-    request = simulator.request
+    request = runner.request
     if arrays is not None and all(isinstance(arrays[name], np.ndarray) for name in request.record):
-        return simulator.run(region, {name: arrays[name][region] for name in request.record}), {}
+        return runner.run(region, {name: arrays[name][region] for name in request.record}), {}
     recorded = {
-        name: np.empty(shape_of(region) + request.shape_of(name), request.dtype_of(name))
+        name: empty_output(shape_of(region), request.shape_of(name), request.dtype_of(name))
         for name in request.record
     }
-    moments = simulator.run(region, recorded)
+    moments = runner.run(region, recorded)
     if arrays is None:
         return moments, recorded
     for name, values in recorded.items():
@@ -40,17 +39,17 @@ def run_chunk(
 
 
 def on_threads(
-    simulator: Simulator, chunks: Chunks, first: int, arrays: Mapping[str, Any], threads: int
+    runner: Runner, chunks: Chunks, first: int, arrays: Mapping[str, Any], threads: int
 ) -> Generator[Moments]:
-    simulator.compile()
+    runner.compile()
     pool = ThreadPoolExecutor(threads, thread_name_prefix="fastq")
     try:
         regions = map(chunks.region, range(first, len(chunks)))
-        futures = (pool.submit(run_chunk, simulator, region, arrays) for region in regions)
+        futures = (pool.submit(run_chunk, runner, region, arrays) for region in regions)
         for moments, _ in _in_order(futures, lambda: 8 * threads):
             yield moments
     finally:
-        simulator.stop()
+        runner.stop()
         pool.shutdown(cancel_futures=True)
 
 
@@ -62,13 +61,13 @@ def on_cluster(
     in_memory = any(isinstance(array, np.ndarray) for array in shared.values())
     key = f"fastq-{uuid.uuid4().hex}"
     # A task, unlike scattered data, is computed again if its worker dies.
-    simulator = client.submit(Remote, request.to_dict(), device, __version__, key=f"request-{key}")
+    runner = client.submit(Remote, *pack(request, device), key=f"request-{key}")
     slots = max(sum(client.nthreads().values()), 1)
     batch = 1 if in_memory else min(max((len(chunks) - first) // (4 * slots), 1), CHUNKS_A_TASK)
 
     def submit(start: int) -> Any:
         regions = [chunks.region(number) for number in range(start, min(start + batch, len(chunks)))]
-        return client.submit(_run_batch, simulator, regions, None if in_memory else shared, key=(key, start))
+        return client.submit(_run_batch, runner, regions, None if in_memory else shared, key=(key, start))
 
     futures = map(submit, range(first, len(chunks), batch))
     # Asked each time, because a cluster's workers come and go.
@@ -79,23 +78,10 @@ def on_cluster(
             yield moments
 
 
-class Remote:
-    """A request on a Dask worker. It travels as plain data, and makes its simulator where it lands."""
-
-    def __init__(self, study: dict[str, Any], device: str, version: str) -> None:
-        if version != __version__:
-            raise ValueError(f"a Dask worker has fastq {__version__}, but the client has {version}")
-        self.arguments = study, device, version
-        self.simulator = Simulator(Request(**arguments_from(study)), find_device(device))
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Remote, self.arguments
-
-
 def _run_batch(
     remote: Remote, regions: list[Region], arrays: Mapping[str, Any] | None
 ) -> list[tuple[Any, ...]]:
-    return [(region, *run_chunk(remote.simulator, region, arrays)) for region in regions]
+    return [(region, *run_chunk(remote.runner, region, arrays)) for region in regions]
 
 
 def _in_order(futures: Iterable[Any], window: Callable[[], int]) -> Generator[Any]:

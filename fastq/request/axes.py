@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from fastq.arrays import Array
 from fastq.checks import plain, unknown
 from fastq.config import Config
-from fastq.engine.layout import Array
-from fastq.schedule import LANE_FIELDS
-from fastq.seeds import Seeds, as_array
-from fastq.world import World
+from fastq.request.seeds import Seeds, as_array
+from fastq.run.schedule import LANE_FIELDS
+from fastq.worlds.world import World
 
 MAX_CELLS, MAX_VARIANTS = 10**8, 10_000
 

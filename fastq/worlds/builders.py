@@ -1,9 +1,9 @@
-"""Ready-made worlds. To sweep several of one kind, name each with `.replace(name=...)`."""
+"""Ready-made worlds."""
 
 from collections.abc import Sequence
 from typing import Any, Literal
 
-from fastq.world import MAX_STATES, Transition, World
+from fastq.worlds.world import MAX_STATES, Transition, World
 
 CHAIN_MOVES = {"forward": 1, "backward": -1, "stay": 0}
 

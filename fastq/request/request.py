@@ -10,13 +10,13 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from fastq.arrays import Array
 from fastq.checks import unknown
 from fastq.config import Config
-from fastq.engine.layout import Array
-from fastq.seeds import check_seeds
-from fastq.sweep import Sweep
-from fastq.variables import DEFAULT_RECORD, VARIABLES, check_names
-from fastq.world import World
+from fastq.request.grid import Grid
+from fastq.request.seeds import check_seeds
+from fastq.request.variables import DEFAULT_RECORD, VARIABLES, check_names
+from fastq.worlds.world import World
 
 ARGUMENTS = ("seeds", "record", "reduce", "config", "sweep")
 SIZED_BY = {"trial": "num_trials", "state": "states", "action": "actions", "step": "steps in a trial"}
@@ -42,12 +42,12 @@ class Request:
         self.wanted = tuple(dict.fromkeys(self.record + self.reduce))
         if not self.wanted:
             raise ValueError("record and reduce are both empty, so the result would hold nothing")
-        self.sweep = Sweep(config, self.seeds, {} if sweep is None else sweep)
+        self.grid = Grid(config, self.seeds, {} if sweep is None else sweep)
         dims = dict.fromkeys(dim for name in self.wanted for dim in VARIABLES[name].dims)
         self.labels = {dim: self._shared_labels(dim) for dim in dims}
 
     def _shared_labels(self, dim: str) -> Any:
-        first, *others = (_labels(variant, dim) for variant in self.sweep.variants)
+        first, *others = (_labels(variant, dim) for variant in self.grid.variants)
         if not all(len(first) == len(other) and np.array_equal(first, other) for other in others):
             needing = ", ".join(name for name in self.wanted if dim in VARIABLES[name].dims)
             raise ValueError(
@@ -57,7 +57,7 @@ class Request:
 
     @property
     def agents(self) -> int:
-        return math.prod(self.sweep.shape)
+        return math.prod(self.grid.shape)
 
     def shape_of(self, name: str) -> tuple[int, ...]:
         """The variable's shape for one agent."""
@@ -74,8 +74,8 @@ class Request:
         """The result's variables, with placeholders that take no memory."""
         arrays = {}
         for name in self.record:
-            arrays[name] = self._placeholder(name, self.sweep.sizes, self.dtype_of(name), "")
-        cells = {dim: size for dim, size in self.sweep.sizes.items() if dim != "seed"}
+            arrays[name] = self._placeholder(name, self.grid.sizes, self.dtype_of(name), "")
+        cells = {dim: size for dim, size in self.grid.sizes.items() if dim != "seed"}
         for name in self.reduce:
             arrays[f"{name}_mean"] = self._placeholder(name, cells, "float64", ", mean over seeds")
             arrays[f"{name}_sd"] = self._placeholder(name, cells, "float64", ", SD over seeds")
@@ -97,8 +97,8 @@ class Request:
 
     @property
     def coords(self) -> dict[str, Any]:
-        has_seeds = self.record or any("seed" in axis.dims for axis in self.sweep.axes.values())
-        return self.sweep.coords | ({"seed": pd.Index(self.seeds)} if has_seeds else {}) | self.labels
+        has_seeds = self.record or any("seed" in axis.dims for axis in self.grid.axes.values())
+        return self.grid.coords | ({"seed": pd.Index(self.seeds)} if has_seeds else {}) | self.labels
 
     def to_dict(self) -> dict[str, Any]:
         """The request as a study file or a result's attributes hold it."""
@@ -114,7 +114,7 @@ class Request:
             "record": list(self.record),
             "reduce": list(self.reduce),
             "config": self.config.to_dict(),
-            "sweep": {name: _plain_axis(name, axis) for name, axis in self.sweep.axes.items()},
+            "sweep": {name: _plain_axis(name, axis) for name, axis in self.grid.axes.items()},
         }
 
 

@@ -8,7 +8,7 @@ from collections.abc import Hashable, Iterator, Mapping, Sequence
 import numpy as np
 import xarray as xr
 
-from fastq.engine.layout import Array
+from fastq.arrays import Array
 
 READ_VALUES = 2**24
 

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from fastq.chunks import Region, shape_of
 from fastq.config import Config
 from fastq.engine import rules
 from fastq.engine.device import Device
@@ -26,18 +25,24 @@ from fastq.engine.layout import (
 from fastq.engine.moments import pool
 from fastq.engine.protocols import PROTOCOLS
 from fastq.engine.training import lay_out
-from fastq.request import Request
-from fastq.schedule import Schedule, schedule
-from fastq.seeds import as_array
-from fastq.tables import Tables, tables_for
+from fastq.request.request import Request
+from fastq.request.seeds import as_array
+from fastq.run.chunks import Region, shape_of
+from fastq.run.schedule import Schedule, schedule
+from fastq.run.tables import Tables, tables_for
 
 
-class Simulator:
+def empty_output(agents: tuple[int, ...], each: tuple[int, ...], dtype: str) -> Array:
+    """Room for a variable [*agents, *each], in the order in memory that the kernels write."""
+    return np.empty(agents + each, dtype)
+
+
+class Runner:
     """Runs chunks of one request, from any number of threads."""
 
     def __init__(self, request: Request, device: type[Device]) -> None:
         self.request, self.device = request, device
-        self.tables = [tables_for(variant) for variant in request.sweep.variants]
+        self.tables = [tables_for(variant) for variant in request.grid.variants]
         self.signals = np.zeros(2, np.int32)
         self.evaluates = any(name in Assessments._fields for name in request.wanted)
 
@@ -48,7 +53,7 @@ class Simulator:
     def compile(self) -> None:
         """Run each variant on no agents, so that Ctrl-C never waits for a thread that is compiling."""
         device, nobody = self.device(self.signals), np.empty(0, np.int32)
-        swept = {name: values.flat[:1] for name, values in self.request.sweep.numbers.items()}
+        swept = {name: values.flat[:1] for name, values in self.request.grid.numbers.items()}
         for code in range(len(self.tables)):
             self._run_variant(
                 device, code, nobody.astype(np.int64), nobody, nobody, swept, self._outputs(device, 0, {})
@@ -62,13 +67,13 @@ class Simulator:
         outputs = self._outputs(device, agents, targets)
 
         labels = np.tile(as_array(request.seeds[region[-1]]), agents // shape[-1])
-        parts = {name: _part(values, region) for name, values in request.sweep.numbers.items()}
+        parts = {name: _part(values, region) for name, values in request.grid.numbers.items()}
         varying = np.broadcast_shapes(*(part.shape for part in parts.values()))
         swept = {name: np.broadcast_to(part, varying).ravel() for name, part in parts.items()}
         cells = np.broadcast_to(
             np.arange(math.prod(varying), dtype=np.int32).reshape(varying), shape
         ).flatten()
-        codes = _part(request.sweep.codes, region)
+        codes = _part(request.grid.codes, region)
         if codes.size == 1:
             self._run_variant(
                 device, codes.item(), labels, np.arange(agents, dtype=np.int32), cells, swept, outputs
@@ -112,7 +117,7 @@ class Simulator:
         swept: Mapping[str, Array],
         outputs: Mapping[str, Any],
     ) -> None:
-        config, tables, wanted = self.request.sweep.variants[code], self.tables[code], self.request.wanted
+        config, tables, wanted = self.request.grid.variants[code], self.tables[code], self.request.wanted
         plan = schedule(config, tables.kinds, swept, max(map(len, swept.values()), default=1))
         states, actions = tables.world.shape
         shared = {"dtype": config.dtype, "actions": actions, "random_ties": config.tie_break == "random"}

@@ -13,14 +13,14 @@ import xarray as xr
 from rich.filesize import decimal
 from tqdm import tqdm
 
-from fastq import results
-from fastq.chunks import Chunks
 from fastq.config import Config
 from fastq.engine.device import DEVICES, find_device
-from fastq.reduction import Tally
-from fastq.request import Request
-from fastq.simulator import Simulator
-from fastq.workers import on_cluster, on_threads
+from fastq.request.request import Request
+from fastq.run.chunks import Chunks
+from fastq.run.reduction import Tally
+from fastq.run.runner import Runner, empty_output
+from fastq.run.workers import on_cluster, on_threads
+from fastq.storage.provenance import describe
 
 MAX_THREADS = 4096
 QUIET_SECONDS = 2
@@ -82,7 +82,7 @@ def simulate(
         if local is None:
             work = on_cluster(request, device, chunks, tally.done, arrays, client)
         else:
-            work = on_threads(Simulator(request, local), chunks, tally.done, arrays, threads or local.threads)
+            work = on_threads(Runner(request, local), chunks, tally.done, arrays, threads or local.threads)
         with closing(work), _progress(request.agents, chunks.agents_before(tally.done), progress) as show:
             for moments in work:
                 tally = tally.add(chunks, moments, arrays)
@@ -90,11 +90,19 @@ def simulate(
                 yield tally
 
     if store is not None:
-        from fastq.store import fill_store  # Zarr is slow to import
+        from fastq.storage.store import fill_store  # Zarr is slow to import
 
         return fill_store(store, request, device, chunks, run)
     check_memory(request)
-    arrays = {name: np.empty(array.shape, array.dtype) for name, array in request.arrays.items()}
+    arrays = {
+        name: np.empty(array.shape, array.dtype)
+        for name, array in request.arrays.items()
+        if name not in request.record
+    }
+    arrays |= {
+        name: empty_output(request.grid.shape, request.shape_of(name), request.dtype_of(name))
+        for name in request.record
+    }
     for _ in run(chunks, arrays, Tally()):
         pass
     # Without `fastpath`, xarray imports all of Dask to see whether these are its arrays.
@@ -102,7 +110,7 @@ def simulate(
         name: xr.Variable(each.dims, arrays[name], each.attrs, fastpath=True)
         for name, each in request.arrays.items()
     }
-    return xr.Dataset(variables, request.coords, results.describe(request, device))
+    return xr.Dataset(variables, request.coords, describe(request, device))
 
 
 def check_memory(request: Request) -> None:

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from fastq.chunks import Chunks, shape_of
-from fastq.engine.layout import Array
+from fastq.arrays import Array
 from fastq.engine.moments import mean_and_sd, pool
+from fastq.run.chunks import Chunks, shape_of
 
 
 @dataclass

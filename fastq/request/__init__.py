@@ -1,0 +1,1 @@
+"""What was asked for: grids, designs, seeds and variables, checked once."""

@@ -1,0 +1,1 @@
+"""A request becomes chunks of agents, and then a Dataset."""
