@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from fastq import visits, worlds
 from fastq.config import Config, Phase
 from fastq.run.simulate import simulate
-from fastq.storage.provenance import request_of
+from fastq.storage.origin import request_of
 from fastq.storage.results import open
 from fastq.version import __version__
 from fastq.worlds.world import Transition, World

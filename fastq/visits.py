@@ -1,6 +1,7 @@
 """The paper's visit counts: its random walk, and sampled rollouts of trained agents."""
 
 from collections.abc import Callable, Iterable
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from fastq.arrays import Array
 from fastq.config import Config
 from fastq.request.seeds import as_array, check_seeds
 from fastq.request.variables import VARIABLES
-from fastq.storage.provenance import config_of
+from fastq.storage.origin import Origin
 from fastq.worlds.world import Transition, World
 
 ATTRS = VARIABLES["visits"].attrs | {"description": "Mean visits in a rollout or walk"}
@@ -56,20 +57,25 @@ def sampled(result: xr.Dataset, rollouts: int = 10_000) -> xr.DataArray:
     """The paper's estimate of `visits`: each agent's mean over sampled rollouts of its `q_final`."""
     if "q_final" not in result:
         raise ValueError("the result has no q_final; add it to record=")
-    q = result.q_final.transpose(..., "state", "action")
+    if "seed" not in result.coords:
+        raise ValueError("the result no longer says which seed it had; select without drop=True")
+    origin, q = Origin.of(result), result.q_final.transpose(..., "state", "action")
     visits = xr.zeros_like(q.isel(action=0, drop=True), float).drop_attrs(deep=False)
     for place in np.ndindex(q.shape[:-2]):
-        agent = result.isel(dict(zip(q.dims, place, strict=False)))
-        config = config_of(agent)
-        if any(set(labels) != set(q[dim].values) for dim, labels in config.task.coords.items()):
+        world, tie_break, steps, stops = origin.at(dict(zip(q.dims, place, strict=False))).setting(
+            "worlds or rollouts",
+            attrgetter("task", "tie_break", "rollout_steps", "rollout_stops_at_end"),
+        )
+        if any(set(labels) != set(q[dim].values) for dim, labels in world.coords.items()):
             raise ValueError(
                 "rollouts need all of the world's states and actions, and the result has lost some"
             )
-        own = q[place].sel(config.task.coords)
-        policy = greedy_policy(own, config.tie_break).values
-        steps, stops = config.rollout_steps, config.rollout_stops_at_end
-        counts = _sample(config.task, policy, steps, rollouts, agent.seed.item(), stops)
-        visits[place] = counts[config.task.state_numbers(q.state.values.tolist())]
+        own = q[place].sel(world.coords)
+        if own.isnull().any():
+            raise ValueError(f"q_final is NaN for seed {own.seed.item()}, which so has no policy")
+        policy = greedy_policy(own, tie_break).values
+        counts = _sample(world, policy, steps, rollouts, own.seed.item(), stops)
+        visits[place] = counts[world.state_numbers(q.state.values.tolist())]
     return visits.rename("visits").assign_attrs(ATTRS)
 
 

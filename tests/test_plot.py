@@ -118,3 +118,49 @@ def test_errors_say_what_to_do(result):
         plot.curves(result, "reward")
     with pytest.raises(ValueError, match=r"\.sel\(\)"):
         plot.curves(result, "q")
+
+
+def test_outcome_draws_the_statistic_that_is_named(result):
+    comparison = stats.compare(result.regret.sel(addicted=True), result.regret.sel(addicted=False))
+    for name in ("difference", "p_improvement", None):
+        (line,) = plot.outcome(comparison, name).lines
+        np.testing.assert_array_equal(line.get_ydata(), comparison.sel(statistic=name or "difference"))
+    assert not plot.outcome(comparison, "p_value").collections  # the interval is the difference's
+    with pytest.raises(ValueError, match="unknown statistic 'mean'"):
+        plot.outcome(comparison, "mean")
+
+
+@pytest.mark.parametrize("draw", [plot.outcome, plot.curves, plot.distribution, plot.heatmaps])
+def test_an_array_is_not_drawn_under_another_name(result, draw):
+    with pytest.raises(ValueError, match="is regret, not difference"):
+        draw(result.regret, "difference")
+
+
+@pytest.mark.parametrize("scale", [1, 100])
+def test_a_difference_of_shares_is_in_view(result, scale):
+    lead = ((result.natural_share - result.drug_share) * scale).assign_attrs(units="1")
+    means = lead.mean("seed").values
+    assert means.min() < -0.04  # below the axis of a share
+    low, high = plot.outcome(lead).get_ylim()
+    assert low < means.min() <= means.max() < high
+    low, high = plot.outcome(lead.assign_coords(addicted=[1, 0])).images[0].get_clim()
+    assert low - 1e-4 < means.min() <= means.max() < high + 1e-4
+
+
+def test_curves_of_booleans_show_their_share(result):
+    surprised = result.mean_rpe[0, 0] > 0.5
+    np.testing.assert_allclose(plot.curves(surprised).lines[0].get_ydata(), surprised.values.mean(axis=0))
+
+
+@pytest.mark.parametrize("value", [0.1, np.float32(0.1), 1e20, 0.0])
+def test_data_constant_up_to_rounding_make_one_bar(value):
+    values = xr.DataArray([value, np.nextafter(value, value * 2)], {"seed": [0, 1]})
+    assert plot.distribution(values).patches[0].get_data().values.max() == 1
+
+
+def test_a_label_may_start_with_an_underscore(result):
+    named = result.mean_rpe[0].rename(addicted="group").assign_coords(group=["_a", "b"])
+    for ax in (plot.curves(named), plot.distribution(named.isel(trial=0))):
+        assert [text.get_text() for text in ax.legend_.texts] == ["_a", "b"]
+    world = World(transitions=[{"state": "s", "action": "_go", "terminal": True}])
+    assert plot.chain(world).legend_.texts[0].get_text() == "_go"

@@ -137,7 +137,7 @@ def test_pieces_and_dimension_order_do_not_matter(rng, monkeypatch):
     whole = stats.summarize(values)
     np.testing.assert_allclose(whole.sel(statistic="mean"), values.mean("seed"))
     monkeypatch.setattr(reading, "READ_VALUES", 250)
-    monkeypatch.setattr(stats, "WORK_VALUES", 50)
+    monkeypatch.setattr(reading, "WORK_VALUES", 50)
     xr.testing.assert_allclose(
         stats.summarize(values.transpose("c", "seed", ...)).transpose(*whole.dims), whole
     )

@@ -1,6 +1,7 @@
 """A study before it runs, and a result after: what `fastq run --dry-run` and `fastq show` print."""
 
 import time
+from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
@@ -8,9 +9,10 @@ import xarray as xr
 
 from fastq import simulate, stats
 from fastq.request.request import Request
-from fastq.request.variables import VARIABLES
+from fastq.stats import meaning
 
 PROBE_UPDATES, PROBE_BYTES, PROBE_VARIANTS, LEAST_AGENTS = 2**26, 2**27, 6, 256
+STATISTICS = (stats.FOUND, *stats.SUMMARY)
 
 
 def estimate_seconds(request: Request, threads: int | None, device: str) -> float:
@@ -37,27 +39,42 @@ def estimate_seconds(request: Request, threads: int | None, device: str) -> floa
 
 
 def summary_table(result: xr.Dataset) -> pd.DataFrame:
-    """A row of statistics for each cell of each variable; for a history, of its last trial."""
+    """A row of statistics for each cell of each variable; for a history, of its last trial.
+
+    Traces, codes, and means over other seeds than the result's have none.
+    """
     tables = []
-    for name in sorted(VARIABLES, key=lambda name: len(VARIABLES[name].dims)):
-        if "step" in VARIABLES[name].dims:
-            continue
-        if name in result:
-            values = _last_trial(result[name])
-            summary = stats.summarize(
-                values if "seed" in values.dims else values.expand_dims("seed")
-            ).to_dataset("statistic")
-        elif f"{name}_mean" in result:
-            summary = xr.Dataset({part: _last_trial(result[f"{name}_{part}"]) for part in ("mean", "sd")})
-        else:
-            continue
+    for name, summary in sorted(
+        _summaries(result), key=lambda item: len(item[1].dims) + ("trial" in item[1])
+    ):
         table = summary.expand_dims(variable=[name]).to_dataframe().reset_index()
-        labels = [column for column in table if column not in stats.SUMMARY]
+        labels = [column for column in table if column not in STATISTICS]
         tables.append(table.astype(dict.fromkeys(labels, object)))
     table = pd.concat(tables, ignore_index=True) if tables else pd.DataFrame({"variable": []})
-    return table[
-        sorted(table, key=lambda column: stats.SUMMARY.index(column) if column in stats.SUMMARY else -1)
-    ]
+    return table[sorted(table, key=lambda column: STATISTICS.index(column) if column in STATISTICS else -1)]
+
+
+def _summaries(result: xr.Dataset) -> Iterator[tuple[str, xr.Dataset]]:
+    for name, values in ((str(name), values) for name, values in result.items()):
+        if "step" in values.dims or values.dtype.kind not in "biuf" or meaning.are_codes(values):
+            continue
+        stem, _, part = name.rpartition("_")
+        if meaning.is_reduced(values):
+            if part == "mean" and stem not in result and not meaning.is_of_other_seeds(result, name):
+                yield stem, _reduced(result, stem)
+        elif "seed" in (*values.dims, *values.coords):
+            values = _last_trial(values if "seed" in values.dims else values.expand_dims("seed"))
+            yield name, stats.summarize(values).to_dataset("statistic")
+
+
+def _reduced(result: xr.Dataset, name: str) -> xr.Dataset:
+    mean = result[f"{name}_mean"]
+    parts = [part for part in ("mean", "sd") if f"{name}_{part}" in result]
+    summary = xr.Dataset({part: _last_trial(result[f"{name}_{part}"]) for part in parts})
+    if meaning.is_censored(mean):
+        share = meaning.share_found(result, f"{name}_mean")
+        summary[stats.FOUND] = "not kept" if share is None else share
+    return summary
 
 
 def _last_trial(values: xr.DataArray) -> xr.DataArray:

@@ -1,7 +1,8 @@
-"""What the plots share: colours, labels, and finding their data in a result."""
+"""What the plots share: colours, labels, legends and the marks of phases."""
 
 import math
 from collections.abc import Hashable, Sequence
+from contextlib import suppress
 from typing import Any
 
 import matplotlib.pyplot as plt
@@ -10,16 +11,15 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from fastq.checks import unknown
 from fastq.config import Config
-from fastq.storage.provenance import request_of
-
-Result = xr.Dataset | xr.DataArray
+from fastq.plot.finding import Result
+from fastq.storage.origin import JoinedError, Origin
 
 # Okabe and Ito's colours, which stay distinct under colour blindness.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999")
 DASHES = ("-", "--", ":")
 GREY = "#555555"
+NO_WIDTH = "\u200b"  # keeps a label that starts with "_" in the legend
 NAMES = {
     "greedy": "Greedy",
     "epsilon_greedy": "ε-greedy",
@@ -46,33 +46,18 @@ def style(number: int) -> dict[str, Any]:
     }
 
 
-def find(result: Result, variable: str | None) -> xr.DataArray:
-    """The variable for every seed, or else its mean over seeds."""
-    if isinstance(result, xr.DataArray):
-        return result
-    if variable is None:
-        raise ValueError(f"name the variable to draw: one of {', '.join(map(str, result.data_vars))}")
-    for name in (variable, f"{variable}_mean"):
-        if name in result:
-            return result[name]
-    raise ValueError(
-        f"{unknown('variable', variable, map(str, result.data_vars))} (record= sets what a result holds)"
-    )
-
-
-def with_seeds(data: xr.DataArray) -> xr.DataArray:
-    if "seed" not in data.coords:
-        raise ValueError(f"{data.name} has no seeds; this plot needs it in record=, not only in reduce=")
-    return data if "seed" in data.dims else data.expand_dims("seed")
-
-
-def title_of(data: xr.DataArray) -> str:
-    return as_text(data.attrs.get("long_name", data.name or ""))
-
-
 def as_text(value: object) -> str:
     """Keep matplotlib from reading a user's text as mathematics."""
     return (f"{value:.4g}" if isinstance(value, float) else str(value)).replace("$", r"\$")
+
+
+def as_percent(share: float) -> str:
+    """Never rounded to all or none."""
+    return "<1%" if 0 < share < 0.01 else ">99%" if 0.99 < share < 1 else f"{share:.0%}"
+
+
+def as_label(text: str) -> str:
+    return NO_WIDTH + text if text.startswith("_") else text
 
 
 def value_label(dim: Hashable, value: Any) -> str:
@@ -101,7 +86,8 @@ def cells(data: xr.DataArray, kept: Sequence[str], most: int = 24) -> list[tuple
         )
 
     places = [dict(zip(dims, place, strict=True)) for place in np.ndindex(*(data.sizes[dim] for dim in dims))]
-    return [(", ".join(place_label(data, *item) for item in place.items()), place) for place in places]
+    labels = [", ".join(place_label(data, *item) for item in place.items()) for place in places]
+    return list(zip(map(as_label, labels), places, strict=True))
 
 
 def label_states(axis: Any, states: xr.DataArray) -> None:
@@ -109,15 +95,23 @@ def label_states(axis: Any, states: xr.DataArray) -> None:
     axis.set_major_formatter(lambda at, _: as_text(states.values[int(at)]) if 0 <= at < len(states) else "")
 
 
-def mark_phases(ax: Axes, result: Result, colour: str = GREY, *, named: bool = True) -> None:
-    if "request" not in result.attrs:
+def origin_of(result: Result) -> Origin | None:
+    """None where nothing says what all of the agents went through."""
+    if isinstance(result, xr.Dataset) and "request" in result.attrs:
+        with suppress(JoinedError):
+            return Origin.of(result)
+    return None
+
+
+def mark_phases(ax: Axes, origin: Origin | None, colour: str = GREY, *, named: bool = True) -> None:
+    if origin is None:
         return
-    config = request_of(xr.Dataset(attrs=result.attrs))["config"]
+    config = origin.request.config
     moments = {f"{phase.name}_start": (phase.name, phase.start) for phase in config.phases}
-    if np.any(result.coords.get("if_natural", config.if_natural)):
+    if origin.values("if_natural", config.if_natural).any():
         moments["natural_onset"] = "natural reward", config.natural_onset
     for field, (name, start) in moments.items():
-        starts = np.unique(result[field]) if field in result.coords else np.array([start])
+        starts = origin.values(field, start)
         starts = starts[starts > 0]
         if not 0 < len(starts) <= len(COLOURS):  # a cohort's many starts would hide the data
             continue
@@ -132,10 +126,13 @@ def mark_phases(ax: Axes, result: Result, colour: str = GREY, *, named: bool = T
             ax.annotate(name, (starts[0] - 0.5, 1), va="top", fontsize="small", color=colour, **place)
 
 
-def add_legend(ax: Axes, title: str | None = None) -> None:
+def add_legend(ax: Axes, title: str | None = None, margin: float = 0) -> None:
     if labels := ax.get_legend_handles_labels()[1]:
-        crowded = ax.texts or len(labels) > 4  # the texts are the names of phases
-        place: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1, 1)} if crowded else {}
-        ax.legend(
-            frameon=False, fontsize="small", title=title, title_fontsize="small", alignment="left", **place
-        )
+        crowded = ax.texts or margin or len(labels) > 4  # the texts are the names of phases, or shares
+        place: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1 + margin, 1)} if crowded else {}
+        legend(ax, fontsize="small", title=title, title_fontsize="small", alignment="left", **place)
+
+
+def legend(ax: Axes, **options: Any) -> None:
+    for text in ax.legend(frameon=False, **options).texts:
+        text.set_text(text.get_text().removeprefix(NO_WIDTH))

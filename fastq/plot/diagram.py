@@ -7,8 +7,8 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Circle, FancyArrowPatch, Patch
 
 from fastq.config import Config
-from fastq.plot.common import COLOURS, GREY, as_text, axes_or_new
-from fastq.storage.provenance import config_of
+from fastq.plot.common import COLOURS, GREY, as_label, as_text, axes_or_new, legend
+from fastq.storage.origin import Origin
 from fastq.worlds.world import World
 
 MOST_STATES, RADIUS = 40, 0.25
@@ -17,8 +17,9 @@ FILLS = {"drug": "#F3B98B", "natural": "#9ADBC7"}
 
 def chain(source: xr.Dataset | Config | World, ax: Axes | None = None) -> Axes:
     """The states in a row, with an arrow for each transition and the rewards beneath."""
-    config = config_of(source) if isinstance(source, xr.Dataset) else source
-    world = config.task if isinstance(config, Config) else config
+    if isinstance(source, xr.Dataset):
+        source = Origin.of(source).setting("worlds", lambda config: config.task)
+    world = source.task if isinstance(source, Config) else source
     edges, (states, actions) = world.edges, world.shape
     if states > MOST_STATES:
         raise ValueError(f"a drawing has room for {MOST_STATES} states, and this world has {states}")
@@ -58,13 +59,13 @@ def chain(source: xr.Dataset | Config | World, ax: Axes | None = None) -> Axes:
             )
         )
     lines = [
-        Line2D([], [], color=COLOURS[i % len(COLOURS)], label=as_text(a))
+        Line2D([], [], color=COLOURS[i % len(COLOURS)], label=as_label(as_text(a)))
         for i, a in enumerate(world.action_labels)
     ]
     fills = [
         Patch(fc=fill, ec=GREY, label=f"{flag} state") for flag, fill in FILLS.items() if marked[flag].any()
     ]
-    ax.legend(handles=[*lines, *fills], frameon=False, ncols=6, loc="upper center", bbox_to_anchor=(0.5, 0))
+    legend(ax, handles=[*lines, *fills], ncols=6, loc="upper center", bbox_to_anchor=(0.5, 0))
     ax.set(xlim=(-0.5, states - 0.5), ylim=(-reach, reach + 0.05), aspect="equal")
     ax.set_axis_off()
     return ax

@@ -12,28 +12,27 @@ from matplotlib.ticker import MaxNLocator
 from fastq import stats
 from fastq.plot.common import (
     GREY,
-    Result,
     add_legend,
     as_text,
     axes_or_new,
     cells,
-    find,
     label_states,
     mark_phases,
+    origin_of,
     style,
-    title_of,
 )
+from fastq.plot.finding import Result, find, title_of
 from fastq.stats import reading
 
 SPREAD = (0.1, 0.9)
 
 
-def heatmaps(result: Result, variable: str = "q", axes: Any = None) -> Any:
-    """`q` or `rpe` by trial and state, averaged over seeds, on one colour scale.
+def heatmaps(result: Result, variable: str | None = None, axes: Any = None) -> Any:
+    """`q`, or a variable such as `rpe`, by trial and state, averaged over seeds, on one colour scale.
 
     Returns the axes: a row for each action, and a column for each cell of the sweep.
     """
-    data = find(result, variable)
+    data = find(result, variable, "q")
     columns = cells(data, ("seed", "trial", "state", "action"), most=8)
     data = (
         data
@@ -56,6 +55,7 @@ def heatmaps(result: Result, variable: str = "q", axes: Any = None) -> Any:
     if others:
         raise ValueError("a heat map needs evenly spaced trials")
     extent = (trials[0] - gap / 2, trials[-1] + gap / 2, -0.5, data.sizes["state"] - 0.5)
+    origin = origin_of(result)
     for (row, column), ax in np.ndenumerate(axes):
         label, place = columns[column]
         table = means.isel(place).isel(action=row).transpose("state", "trial")
@@ -63,50 +63,55 @@ def heatmaps(result: Result, variable: str = "q", axes: Any = None) -> Any:
             table, colours, norm, aspect="auto", origin="lower", extent=extent, interpolation="nearest"
         )
         label_states(ax.yaxis, data.state)
-        mark_phases(ax, result.isel(place), GREY if signed else "white", named=row == 0)
+        mark_phases(ax, origin and origin.at(place), GREY if signed else "white", named=row == 0)
         if row == 0:
             ax.set_title(label.replace(", ", "\n"), fontsize="medium")
         if row == shape[0] - 1:
             ax.set_xlabel("Trial")
         if column == 0:
             ax.set_ylabel(f"{as_text(table.action.item())}\nState")
-    ax.figure.colorbar(image, ax=axes, label=title_of(means), shrink=0.8, aspect=30, pad=0.02)
+    ax.figure.colorbar(image, ax=axes, label=as_text(title_of(means)), shrink=0.8, aspect=30, pad=0.02)
     return axes
 
 
-def curves(result: Result, variable: str = "mean_rpe", ax: Axes | None = None) -> Axes:
+def curves(result: Result, variable: str | None = None, ax: Axes | None = None) -> Axes:
     """A variable's mean by trial, with a line for each cell and a band for the spread of seeds.
 
-    The band holds the middle 80% of seeds, or ± 1 SD for a variable that was only reduced.
+    It is `mean_rpe` unless named. The band holds the middle 80% of seeds, or ± 1 SD for a variable
+    that was only reduced, or the 95% interval of the share for booleans.
     """
-    data = find(result, variable)
+    data = find(result, variable, "mean_rpe")
+    sd_name = f"{str(data.name).removesuffix('_mean')}_sd" if str(data.name).endswith("_mean") else None
     lines, ax, band = cells(data, ("seed", "trial")), axes_or_new(ax), None
     for number, (label, place) in enumerate(lines):
         line = data.isel(place).compute()
         mean = _mean(line)
-        ax.plot(mean.trial, mean, label=label, linewidth=1.4, **style(number))
-        if line.sizes.get("seed", 1) > 1:
+        (drawn,) = ax.plot(mean.trial, mean, label=label, linewidth=1.4, **style(number))
+        if line.sizes.get("seed", 1) > 1 and line.dtype == bool:
+            band = "Share, and its 95% interval"
+            low, high = stats.summarize(line).sel(statistic=["low", "high"]).T
+        elif line.sizes.get("seed", 1) > 1:
             band = "Mean, and middle 80% of seeds"
             low, high = line.dropna("trial", how="all").quantile(SPREAD, "seed")
-        elif isinstance(result, xr.Dataset) and data.name == f"{variable}_mean":
-            band, sd = "Mean ± 1 SD over seeds", result[f"{variable}_sd"].isel(place)
+        elif isinstance(result, xr.Dataset) and sd_name in result:
+            band, sd = "Mean ± 1 SD over seeds", result[sd_name].isel(place)
             low, high = mean - sd, mean + sd
         else:
             continue
         ax.fill_between(low.trial, low, high, color=style(number)["color"], alpha=0.18, linewidth=0)
-    mark_phases(ax, result)
-    ax.set(xlabel="Trial", ylabel=title_of(data).removesuffix(", mean over seeds"))
+    mark_phases(ax, origin_of(result))
+    ax.set(xlabel="Trial", ylabel=_quantity(data))
     ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
     ax.margins(x=0, y=0.1)
     if band and len(lines) == 1:
-        ax.lines[0].set_label(band)
+        drawn.set_label(band)
     add_legend(ax, band if len(lines) > 1 else None)
     return ax
 
 
 def visits(result: Result, ax: Axes | None = None) -> Axes:
     """Expected visits by state, with bars for each cell and the 95% interval of their mean."""
-    data = find(result, "visits")
+    data = find(result, None, "visits")
     groups, ax = cells(data, ("seed", "state"), most=8), axes_or_new(ax)
     width, many = 0.8 / len(groups), data.sizes.get("seed", 1) > 1
     for number, (label, place) in enumerate(groups):
@@ -117,20 +122,20 @@ def visits(result: Result, ax: Axes | None = None) -> Axes:
             summary = stats.summarize(data.isel(place))
             ax.vlines(positions, *summary.sel(statistic=["low", "high"]).T, color="black", linewidth=1)
     label_states(ax.xaxis, data.state)
-    ax.set(xlabel="State", ylabel="Expected visits", xlim=(-0.6, data.sizes["state"] - 0.4))
+    ax.set(
+        xlabel="State", ylabel=_quantity(data) or "Expected visits", xlim=(-0.6, data.sizes["state"] - 0.4)
+    )
     add_legend(ax, "Mean and 95% interval" if many else None)
     return ax
 
 
+def _quantity(data: xr.DataArray) -> str:
+    return as_text(title_of(data).removesuffix(", mean over seeds"))
+
+
 def _mean(data: xr.DataArray) -> xr.DataArray:
-    """Over seeds, in float64, reading a lazy result a bounded piece at a time."""
     if "seed" not in data.dims:
-        return data.compute()
+        return data.compute().astype(float)
     seeds = data.sizes["seed"]
-    total = count = xr.DataArray(0)
-    for part in reading.some_seeds(data):
-        total, count = total + part.sum("seed", dtype=float), count + part.count("seed")
-    long_name = data.attrs.get("long_name", str(data.name)) + (
-        f", mean over {seeds:,} seeds" if seeds > 1 else ""
-    )
-    return (total / count.where(count > 0)).assign_attrs(long_name=long_name)
+    over = f", mean over {seeds:,} seeds" if seeds > 1 else ""
+    return reading.mean(data).assign_attrs(long_name=(title_of(data) + over).removeprefix(", "))

@@ -15,7 +15,7 @@ from fastq.checks import unknown
 from fastq.config import Config
 from fastq.request.grid import Grid
 from fastq.request.seeds import check_seeds
-from fastq.request.variables import DEFAULT_RECORD, VARIABLES, check_names
+from fastq.request.variables import DEFAULT_RECORD, VARIABLES, check_names, check_reducible
 from fastq.worlds.world import World
 
 ARGUMENTS = ("seeds", "record", "reduce", "config", "sweep")
@@ -38,7 +38,7 @@ class Request:
         self.config = config
         self.seeds = check_seeds(seeds)
         self.record = check_names("record", DEFAULT_RECORD if record is None else record)
-        self.reduce = check_names("reduce", () if reduce is None else reduce)
+        self.reduce = check_reducible(check_names("reduce", () if reduce is None else reduce))
         self.wanted = tuple(dict.fromkeys(self.record + self.reduce))
         if not self.wanted:
             raise ValueError("record and reduce are both empty, so the result would hold nothing")

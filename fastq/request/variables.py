@@ -15,7 +15,7 @@ class Variable(NamedTuple):
     description: str
     dtype: str | None = None  # None for the Config's float type
     default: bool = True
-    censored: bool = False
+    censored: str = ""  # for a time that is NaN until an event, the variable that says if it came
 
     @property
     def attrs(self) -> dict[str, str]:
@@ -23,6 +23,11 @@ class Variable(NamedTuple):
         return attrs | ({"censored": "where NaN"} if self.censored else {})
 
 
+CODE_UNITS = "index"
+ARE_CODES = (
+    "holds positions in a list, with -1 for padding, so it has no mean; use `choices`, which counts each "
+    "action, or ask a yes-or-no question of it with =="
+)
 HISTORY, TRACE = ("trial", "state", "action"), ("trial", "step")
 
 VARIABLES = {
@@ -57,7 +62,7 @@ VARIABLES = {
         "Trial of finding, if found",
         "trial",
         "First trial from which the natural reward stays found; NaN if censored",
-        censored=True,
+        censored="found_natural",
     ),
     "drug_share": Variable((), "Share of visits to drug states", "1", "Share of `visits` in drug states"),
     "natural_share": Variable(
@@ -91,6 +96,18 @@ def check_names(argument: str, names: str | Iterable[str]) -> tuple[str, ...]:
         if name not in VARIABLES:
             raise ValueError(f"{argument}: {unknown('variable', name, VARIABLES)}{_if_a_field(name)}")
     return tuple(name for name in VARIABLES if name in wanted)
+
+
+def holds_codes(name: str) -> bool:
+    return name in VARIABLES and VARIABLES[name].units == CODE_UNITS
+
+
+def check_reducible(names: tuple[str, ...]) -> tuple[str, ...]:
+    """The variables to reduce. A censored time brings the share of seeds that its mean is over."""
+    if codes := list(filter(holds_codes, names)):
+        raise ValueError(f"reduce: {codes[0]} {ARE_CODES}")
+    events = [each.censored for name, each in VARIABLES.items() if name in names and each.censored]
+    return tuple(dict.fromkeys([*(name for name in VARIABLES if name in (*names, *events)), *names]))
 
 
 def _if_a_field(name: str) -> str:

@@ -5,6 +5,7 @@ Each function reduces `seed`, keeps any other dimensions, and leaves out NaN.
 
 from fastq.stats.estimates import (
     COMPARISON,
+    FOUND,
     SUMMARY,
     adjust,
     agreement,
@@ -14,4 +15,14 @@ from fastq.stats.estimates import (
     survival,
 )
 
-__all__ = ["COMPARISON", "SUMMARY", "adjust", "agreement", "compare", "seeds_needed", "summarize", "survival"]
+__all__ = [
+    "COMPARISON",
+    "FOUND",
+    "SUMMARY",
+    "adjust",
+    "agreement",
+    "compare",
+    "seeds_needed",
+    "summarize",
+    "survival",
+]

@@ -1,6 +1,7 @@
 """Summaries, comparisons and survival curves."""
 
 from collections.abc import Callable, Sequence
+from functools import reduce
 from typing import Literal
 
 import numpy as np
@@ -9,32 +10,37 @@ import xarray as xr
 
 from fastq.arrays import Array
 from fastq.config import Config
-from fastq.stats import intervals, reading
+from fastq.stats import intervals, meaning, ranks, reading
+from fastq.stats.intervals import Sample
+from fastq.stats.reading import Rows
 from fastq.visits import greedy_policy
 
 SUMMARY = ("mean", "low", "high", "sd", "median", "iqm", "n")
 COMPARISON = ("difference", "low", "high", "effect_size", "p_improvement", "p_value")
-
-WORK_VALUES = 2**18  # widened to float64 at a time, so that they stay in cache
+FOUND = "found"  # follows the summary of a censored time
 
 
 def summarize(values: xr.DataArray, confidence: float = 0.95) -> xr.DataArray:
     """The mean with its confidence interval, and the sd, median, interquartile mean and count.
 
     Proportions get Clopper and Pearson's interval. Other data get Student's, widened on the
-    side of a long tail. With no spread to go by, the interval is NaN.
+    side of a long tail. With no spread to go by, the interval is NaN. For a censored time,
+    `found` is the share of seeds that have one, and the rest describes those seeds alone.
     """
     _check_confidence(confidence)
+    meaning.check_seeds(values)
+    censored = meaning.is_censored(values)
 
-    def measure(x: Array) -> Sequence[Array]:
-        sample = intervals.Sample.of(x)
+    def measure(rows: Rows) -> Sequence[Array]:
+        sample = _sample(rows)
         low, high = intervals.for_mean(sample, confidence)
-        binary = _is_binary(values, x)
+        binary = _is_binary(values, sample)
         successes = np.rint(sample.mean * sample.n)[binary]
         low[binary], high[binary] = intervals.for_proportion(successes, sample.n[binary], confidence)
-        return sample.mean, low, high, sample.sd, *_middles(x, sample.n), sample.n
+        summary = sample.mean, low, high, sample.sd, *ranks.middles(rows, sample.n), sample.n
+        return (*summary, sample.n / rows.seeds) if censored else summary
 
-    return _over_seeds(measure, SUMMARY, values)
+    return _over_seeds(measure, (*SUMMARY, FOUND) if censored else SUMMARY, values)
 
 
 def compare(a: xr.DataArray, b: xr.DataArray, confidence: float = 0.95) -> xr.DataArray:
@@ -46,17 +52,15 @@ def compare(a: xr.DataArray, b: xr.DataArray, confidence: float = 0.95) -> xr.Da
     _check_confidence(confidence)
     a, b = _paired(a, b)
 
-    def measure(x: Array, y: Array) -> Sequence[Array]:
-        differences = x - y
-        if "censored" in a.attrs | b.attrs and np.isnan(differences).any():
+    def measure(rows: Rows) -> Sequence[Array]:
+        sample, wins, losses, binary = _differences(rows)
+        if (meaning.is_censored(a) or meaning.is_censored(b)) and (sample.n < rows.seeds).any():
             raise ValueError(
                 f"{a.name} is censored for some seeds, and leaving those out would bias the difference; "
                 "compare survival curves, or times capped with .fillna(num_trials)"
             )
-        sample = intervals.Sample.of(differences)
-        wins, losses = (differences > 0).sum(axis=-1), (differences < 0).sum(axis=-1)
         low, high = intervals.for_mean(sample, confidence)
-        binary = _is_binary(a, x) & _is_binary(b, y) & (sample.n > 0)
+        binary &= (sample.n > 0) & meaning.may_be_binary(a) & meaning.may_be_binary(b)
         low[binary], high[binary] = intervals.for_paired_proportions(
             wins[binary], losses[binary], sample.n[binary], confidence
         )
@@ -97,13 +101,13 @@ def adjust(p_values: xr.DataArray, method: Literal["holm", "fdr"] = "holm") -> x
 
 def agreement(q: xr.DataArray, tie_break: Literal["random", "first"] = "random") -> xr.DataArray:
     """The chance that two different seeds take the same greedy action, in each state."""
-    _check_seeds(q)
+    meaning.check_seeds(q)
     seeds = q.sizes["seed"]
     taken = with_itself = xr.DataArray(0.0)
     for part in reading.some_seeds(q):
         policy = greedy_policy(part, tie_break)
         taken, with_itself = taken + policy.sum("seed"), with_itself + (policy**2).sum("seed")
-    pairs = seeds * (seeds - 1) or np.nan
+    pairs = float(seeds) * (seeds - 1) or np.nan
     shared = ((taken**2 - with_itself).sum("action") / pairs).rename("agreement")
     return shared.drop_attrs(deep=False).assign_attrs(long_name="Policy agreement")
 
@@ -117,12 +121,17 @@ def survival(times: xr.DataArray, trials: int, confidence: float = 0.95) -> xr.D
     _check_confidence(confidence)
     trials = Config.check_field("num_trials", trials)
 
-    def measure(x: Array) -> Sequence[Array]:
+    meaning.check_seeds(times)
+    if times.dtype == bool or times.attrs.get("units", "trial") != "trial":
+        raise ValueError(f"survival needs the trial of an event, such as found_trial, not {times.name}")
+
+    def events(x: Array) -> Array:
         slots = np.where(x < trials, np.ceil(x).clip(min=0), trials).astype(int)
-        events = np.array([np.bincount(row, minlength=trials + 1)[:trials] for row in slots])
-        seeds = x.shape[-1]
-        waiting = seeds - events.cumsum(axis=-1)
-        return waiting / seeds, *intervals.for_proportion(waiting, seeds, confidence)
+        return np.array([np.bincount(row, minlength=trials + 1)[:trials] for row in slots])
+
+    def measure(rows: Rows) -> Sequence[Array]:
+        waiting = rows.seeds - np.cumsum(sum(events(x) for (x,) in rows.floats()), axis=-1)
+        return waiting / rows.seeds, *intervals.for_proportion(waiting, rows.seeds, confidence)
 
     curve = _over_seeds(measure, SUMMARY[:3], times, trials=trials).rename("survival")
     return curve.drop_attrs(deep=False).assign_attrs(long_name="Share still waiting", units="1")
@@ -133,16 +142,18 @@ def seeds_needed(pilot: xr.DataArray, half_width: float, confidence: float = 0.9
     _check_confidence(confidence)
     if not 0 < half_width < np.inf:
         raise ValueError(f"half_width: must be a number above 0, not {half_width}")
+    meaning.check_seeds(pilot)
 
-    def measure(x: Array) -> Sequence[Array]:
-        sample, binary = intervals.Sample.of(x), _is_binary(pilot, x)
+    def measure(rows: Rows) -> Sequence[Array]:
+        sample = _sample(rows)
+        binary = _is_binary(pilot, sample)
         # A proportion may lie nearer to a half, where it varies most, than the pilot's does.
         share = np.clip(0.5, *intervals.for_proportion(np.rint(sample.mean * sample.n), sample.n, confidence))
         sd = np.where(binary, np.sqrt(share * (1 - share)), np.where(sample.sd > 0, sample.sd, np.nan))
         z = scipy.special.ndtri((1 + confidence) / 2)
         # Exact intervals are wider than normal ones by about 1 / 2n; Student's need z² / 2 more seeds.
         needed = (z * sd / half_width) ** 2 + np.where(binary, 1 / half_width, z**2 / 2 + 1)
-        return [np.ceil(needed * x.shape[-1] / sample.n)]
+        return [np.ceil(needed * rows.seeds / sample.n)]
 
     needed = _over_seeds(measure, ["seeds"], pilot).squeeze("statistic", drop=True).rename("seeds_needed")
     return needed.drop_attrs(deep=False)
@@ -153,18 +164,20 @@ def _check_confidence(level: float) -> None:
         raise ValueError(f"confidence: must be between 0 and 1, such as 0.95, not {level}")
 
 
-def _check_seeds(values: xr.DataArray) -> None:
-    if not isinstance(values, xr.DataArray):
-        raise TypeError(
-            f"needs one variable of a result, such as result.found_natural, not a {type(values).__name__}"
-        )
-    if not values.sizes.get("seed"):
-        raise ValueError(f"needs a 'seed' dimension with at least one seed, but has {dict(values.sizes)}")
-
-
 def _paired(a: xr.DataArray, b: xr.DataArray) -> tuple[xr.DataArray, xr.DataArray]:
-    _check_seeds(a)
-    _check_seeds(b)
+    meaning.check_seeds(a)
+    meaning.check_seeds(b)
+    if "seed" in a.coords and "seed" in b.coords:
+        labels = [each.coords.variables["seed"] for each in (a, b)]
+        if a.sizes["seed"] != b.sizes["seed"]:
+            raise ValueError(
+                f"a and b must have the same seed labels to be paired, but have {len(labels[0]):,} "
+                f"and {len(labels[1]):,}"
+            )
+        if all(np.array_equal(own, other) for own, other in Rows(labels, {}).runs()):
+            a, b = map(reading.without_seed_labels, (a, b))
+        else:  # lazy labels have no index to align by
+            a, b = (each.assign_coords(seed=each.seed.values) for each in (a, b))
     left, right = xr.align(a, b, join="inner", copy=False)
     for dim in set(a.dims) & set(b.dims):
         if not a.sizes[dim] == b.sizes[dim] == left.sizes[dim]:
@@ -179,44 +192,47 @@ def _paired(a: xr.DataArray, b: xr.DataArray) -> tuple[xr.DataArray, xr.DataArra
     return left.drop_vars(apart), right.drop_vars(apart)
 
 
-def _is_binary(values: xr.DataArray, x: Array) -> Array:
-    """Which rows are yes-or-no data. A Q of 0 in every seed is not, as its units tell."""
-    if values.dtype != bool and values.attrs.get("units", "1") != "1":
-        return np.zeros(len(x), bool)
-    missing = np.isnan(x)
-    return ((x == 0) | (x == 1) | missing).all(axis=-1) & ~missing.all(axis=-1)
+def _sample(rows: Rows) -> Sample:
+    return reduce(Sample.pool, (Sample.of(x) for (x,) in rows.floats()))
 
 
-def _middles(x: Array, counts: Array) -> tuple[Array, Array]:
-    """The median, and the mean of the middle half."""
-    ordered, n = np.sort(x, axis=-1), counts[:, None]  # NaN sorts last
-    median = np.take_along_axis(ordered, np.hstack([(n - 1) // 2, n // 2]), axis=-1).mean(axis=-1)
-    ranks = np.arange(x.shape[-1])
-    middle = (n // 4 <= ranks) & (ranks < n - n // 4)
-    return median, ordered.sum(axis=-1, where=middle) / (counts - 2 * (counts // 4))
+def _is_binary(values: xr.DataArray, sample: Sample) -> Array:
+    return sample.only_0_and_1 & (sample.n > 0) & meaning.may_be_binary(values)
+
+
+def _differences(rows: Rows) -> tuple[Sample, Array, Array, Array]:
+    """Their sample, the counts of wins and losses, and which rows have only 0 and 1 on both sides."""
+
+    def of(x: Array, y: Array) -> tuple[Sample, Array, Array, Array]:
+        binary = intervals.only_0_and_1(x) & intervals.only_0_and_1(y)
+        return Sample.of(x - y), (x > y).sum(axis=-1), (x < y).sum(axis=-1), binary
+
+    return reduce(
+        lambda a, b: (a[0].pool(b[0]), a[1] + b[1], a[2] + b[2], a[3] & b[3]),
+        (of(x, y) for x, y in rows.floats()),
+    )
 
 
 def _over_seeds(
-    measure: Callable[..., Sequence[Array]], statistics: Sequence[str], *arrays: xr.DataArray, trials: int = 0
+    measure: Callable[[Rows], Sequence[Array]],
+    statistics: Sequence[str],
+    *arrays: xr.DataArray,
+    trials: int = 0,
 ) -> xr.DataArray:
-    """Apply `measure` to [row, seed] arrays, reading a lazy result a bounded piece at a time."""
-    for array in arrays:
-        _check_seeds(array)
+    """Apply `measure` to some cells at a time, so that a lazy result is read in bounded pieces."""
     sizes = {dim: size for array in arrays for dim, size in array.sizes.items() if dim != "seed"}
-    seeds, added = arrays[0].sizes["seed"], {"trial": trials} if trials else {}
+    added = {"trial": trials} if trials else {}
     out = np.empty((*sizes.values(), *added.values(), len(statistics)))
-    readers = [reading.all_seeds(array.variable, sizes) for array in arrays]
-    for piece, *parts in zip(reading.blocks_of(sizes, seeds), *readers, strict=True):
-        for rows in reading.cover(parts[0].shape[:-1], WORK_VALUES // seeds):
-            with np.errstate(invalid="ignore", divide="ignore"):
-                found = measure(
-                    *(np.array(part[rows], float, order="C").reshape(-1, seeds) for part in parts)
-                )
-            out[piece][rows] = np.stack(found, axis=-1).reshape(out[piece][rows].shape)
+    by_row, done = out.reshape(-1, *out.shape[len(sizes) :]), 0
+    for rows in reading.in_rows([array.variable for array in arrays], sizes):
+        with np.errstate(invalid="ignore", divide="ignore"):
+            found = np.stack(measure(rows), axis=-1)
+        by_row[done : done + len(found)] = found
+        done += len(found)
     coords = {
-        name: coord.variable
+        name: coord
         for a in arrays
-        for name, coord in a.coords.items()
+        for name, coord in a.coords.variables.items()
         if set(coord.dims) <= set(sizes)
     }
     labels = {"statistic": np.array(statistics, object)} | ({"trial": np.arange(trials)} if trials else {})

@@ -9,10 +9,13 @@ from fastq.arrays import Array
 
 
 class Sample(NamedTuple):
+    """Moments that can be pooled. NaN is left out."""
+
     n: Array
     mean: Array
-    sd: Array
-    skewness: Array
+    squares: Array  # the sums of the deviations' powers
+    cubes: Array
+    only_0_and_1: Array
 
     @classmethod
     def of(cls, x: Array) -> Self:
@@ -21,12 +24,35 @@ class Sample(NamedTuple):
         # Measured from one of its own values, a constant sample has no spread at all.
         origin = np.take_along_axis(x, present.argmax(axis=-1)[:, None], axis=-1)
         deviations = np.where(present, x - origin, 0)
-        offset = deviations.sum(axis=-1) / n
+        offset = deviations.sum(axis=-1) / n.clip(min=1)
         deviations -= offset[:, None] * present
         squares = deviations**2
-        second, third = squares.sum(axis=-1), (squares * deviations).sum(axis=-1)
-        sd = np.sqrt(second / np.where(n > 1, n - 1, np.nan))
-        return cls(n, origin[:, 0] + offset, sd, third / n / (second / n) ** 1.5)
+        return cls(
+            n,
+            origin[:, 0] + offset,
+            squares.sum(axis=-1),
+            (squares * deviations).sum(axis=-1),
+            only_0_and_1(x),
+        )
+
+    def pool(self, other: Self) -> Self:
+        """The sample of both, by the updates of Chan and of Pébay."""
+        n = self.n + other.n
+        own, others = self.n / n.clip(min=1), other.n / n.clip(min=1)
+        gap = np.where(own * others > 0, other.mean - self.mean, 0)
+        between = gap**2 * own * others * n
+        lean = between * (own - others) + 3 * (own * other.squares - others * self.squares)
+        return type(self)(
+            n,
+            np.where(self.n > 0, self.mean + gap * others, other.mean),
+            self.squares + other.squares + between,
+            self.cubes + other.cubes + gap * lean,
+            self.only_0_and_1 & other.only_0_and_1,
+        )
+
+    @property
+    def sd(self) -> Array:
+        return np.sqrt(self.squares / np.where(self.n > 1, self.n - 1, np.nan))
 
     @property
     def standard_error(self) -> Array:
@@ -35,7 +61,12 @@ class Sample(NamedTuple):
     @property
     def tilt(self) -> Array:
         """The coefficient of Hall's transformation, which takes the skewness out of Student's t."""
-        return self.skewness / (3 * np.sqrt(self.n))
+        skewness = self.cubes / self.n / (self.squares / self.n) ** 1.5
+        return skewness / (3 * np.sqrt(self.n))
+
+
+def only_0_and_1(x: Array) -> Array:
+    return ((x == 0) | (x == 1) | np.isnan(x)).all(axis=-1)
 
 
 def for_mean(sample: Sample, confidence: float) -> tuple[Array, Array]:
@@ -61,8 +92,8 @@ def test_mean(sample: Sample) -> Array:
 def for_proportion(successes: Array, n: Array | int, confidence: float) -> tuple[Array, Array]:
     """Clopper and Pearson's. Wilson's covers 82% of the time for 0.998 at 100 seeds."""
     tail = (1 - confidence) / 2
-    low = np.where(successes == 0, 0, special.betaincinv(successes, n - successes + 1, tail))
-    high = np.where(successes == n, 1, special.betaincinv(successes + 1, n - successes, 1 - tail))
+    low = np.where(successes == 0, 0, _beta_quantile(successes, n - successes + 1, tail))
+    high = np.where(successes == n, 1, _beta_quantile(successes + 1, n - successes, 1 - tail))
     return low, high
 
 
@@ -74,4 +105,22 @@ def for_paired_proportions(wins: Array, losses: Array, n: Array, confidence: flo
 
 
 def sign_test(wins: Array, losses: Array) -> Array:
-    return np.minimum(2 * special.bdtr(np.minimum(wins, losses), wins + losses, 0.5), 1)
+    # The binomial's tail as a beta's: SciPy's `bdtr` goes wrong for many millions.
+    tail = special.betainc(np.maximum(wins, losses), np.minimum(wins, losses) + 1, 0.5)
+    return np.where(wins == losses, 1, np.minimum(2 * tail, 1))
+
+
+def _beta_quantile(a: Array, b: Array, chance: float) -> Array:
+    """SciPy's inverse can be far off when one shape is huge, so it is checked, and bisected if wrong."""
+    a, b = np.broadcast_arrays(a, b)
+    quantile = np.array(special.betaincinv(a, b, chance))
+    wrong = abs(special.betainc(a, b, quantile) - chance) > 1e-8 * min(chance, 1 - chance)
+    if wrong.any():
+        a, b = a[wrong], b[wrong]
+        # Floats from 0 to 1 are in the order of their bits, so this ends on the nearest one.
+        bits = np.zeros(len(a), np.int64)
+        for place in reversed(range(62)):
+            trial = bits | 1 << place
+            bits = np.where(special.betainc(a, b, trial.view(float).clip(max=1)) < chance, trial, bits)
+        quantile[wrong] = bits.view(float)
+    return quantile

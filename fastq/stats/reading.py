@@ -4,6 +4,7 @@ import itertools
 import math
 import tempfile
 from collections.abc import Hashable, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import xarray as xr
@@ -11,9 +12,50 @@ import xarray as xr
 from fastq.arrays import Array
 
 READ_VALUES = 2**24
+WORK_VALUES = 2**18  # widened to float64 at a time, so that they stay in cache
+# Longer rows are never held whole, and this many are read side by side.
+LONGEST_ROW, LONG_ROWS = 2**20, 32
+
+Block = tuple[slice, ...]
 
 
-def cover(shape: Sequence[int], most: int) -> Iterator[tuple[slice, ...]]:
+class Rows(NamedTuple):
+    """Some cells of one or more variables, as [row, seed] tables that can be read again and again."""
+
+    variables: Sequence[xr.Variable]
+    sizes: Mapping[Hashable, int]  # of the cells' dimensions, which every variable is broadcast to
+
+    @property
+    def seeds(self) -> int:
+        return self.variables[0].sizes["seed"]
+
+    def runs(self) -> Iterator[list[Array]]:
+        """The tables in their own types, for a run of seeds at a time."""
+        rows = math.prod(self.sizes.values())
+        for (run,) in cover([self.seeds], min(READ_VALUES // rows, 4 * LONGEST_ROW)):
+            yield [_spread(each.isel(seed=run), self.sizes).reshape(rows, -1) for each in self.variables]
+
+    def floats(self) -> Iterator[list[Array]]:
+        """The same in float64, and in shorter runs."""
+        for tables in self.runs():
+            for (run,) in cover([tables[0].shape[1]], WORK_VALUES // len(tables[0])):
+                yield [np.array(table[:, run], float, order="C") for table in tables]
+
+
+def in_rows(variables: Sequence[xr.Variable], sizes: Mapping[Hashable, int]) -> Iterator[Rows]:
+    """All of the cells, some at a time and in C order."""
+    seeds = variables[0].sizes["seed"]
+    if seeds > LONGEST_ROW:
+        for block in cover(list(sizes.values()), LONG_ROWS):
+            yield Rows([_cut(each, sizes, block) for each in variables], _sizes_of(block, sizes))
+        return
+    for parts in zip(*(_whole_rows(each, sizes) for each in variables), strict=True):
+        for block in cover(parts[0].shape[:-1], WORK_VALUES // seeds):
+            tables = [part[block].reshape(-1, seeds) for part in parts]
+            yield Rows([xr.Variable(("row", "seed"), table) for table in tables], {"row": len(tables[0])})
+
+
+def cover(shape: Sequence[int], most: int) -> Iterator[Block]:
     """Blocks of at most `most` entries, or of one, that cover an array in C order."""
     slices: list[list[slice]] = []
     for length in reversed(shape):
@@ -24,34 +66,62 @@ def cover(shape: Sequence[int], most: int) -> Iterator[tuple[slice, ...]]:
 
 
 def some_seeds(data: xr.DataArray) -> Iterator[xr.DataArray]:
-    """The data, for a run of seeds at a time."""
-    seeds = data.sizes["seed"]
-    for (some,) in cover([seeds], READ_VALUES * seeds // data.size):
+    """The data, for a run of seeds at a time, without the labels along `seed`."""
+    if "seed" not in data.dims:
+        yield data.compute()
+        return
+    data, seeds = without_seed_labels(data), data.sizes["seed"]
+    for (some,) in cover([seeds], min(READ_VALUES * seeds // max(data.size, 1), 4 * LONGEST_ROW)):
         yield data.isel(seed=some).compute()
 
 
-def all_seeds(data: xr.Variable, sizes: Mapping[Hashable, int]) -> Iterator[Array]:
-    """The data broadcast to [*sizes, seed], for each block of `blocks_of` in turn."""
-    seeds, blocks = data.sizes["seed"], blocks_of(sizes, data.sizes["seed"])
-    outer = data.get_axis_num("seed")
+def mean(data: xr.DataArray) -> xr.DataArray:
+    """Over seeds, in float64 and without NaN."""
+    total = count = xr.DataArray(0)
+    for part in some_seeds(data):
+        total, count = total + part.sum("seed", dtype=float), count + part.count("seed")
+    return (total / count.where(count > 0)).drop_attrs(deep=False)
+
+
+def without_seed_labels(data: xr.DataArray) -> xr.DataArray:
+    return data.drop_vars([name for name, labels in data.coords.variables.items() if "seed" in labels.dims])
+
+
+def _sizes_of(block: Block, dims: Mapping[Hashable, int]) -> dict[Hashable, int]:
+    return {dim: part.stop - part.start for dim, part in zip(dims, block, strict=True)}
+
+
+def _cut(data: xr.Variable, dims: Mapping[Hashable, int], block: Block) -> xr.Variable:
+    return data.isel(dict(zip(dims, block, strict=True)), missing_dims="ignore")
+
+
+def _spread(data: xr.Variable, sizes: Mapping[Hashable, int]) -> Array:
+    """The values, broadcast to [*sizes, seed]."""
+    return data.compute().set_dims({**sizes, "seed": data.sizes["seed"]}).values
+
+
+def _whole_rows(data: xr.Variable, sizes: Mapping[Hashable, int]) -> Iterator[Array]:
+    """[*sizes, seed], in blocks that depend on the sizes alone."""
+    seeds = data.sizes["seed"]
+    blocks, outer = cover(list(sizes.values()), READ_VALUES // seeds), data.get_axis_num("seed")
     columns = math.prod(data.shape[outer + 1 :])
     in_order = [dim for dim in data.dims if dim != "seed"] == list(sizes)
-    # A store's files hold all of a seed's columns, so each block would unpack every one again.
-    if in_order and columns > 1 and columns * seeds > READ_VALUES and not data._in_memory:
+    # A store's chunks hold many of a seed's columns, so each block would unpack every one again.
+    if in_order and columns > 1 and columns * seeds > READ_VALUES and _is_lazy(data):
         for place, group in itertools.groupby(blocks, lambda block: [part.start for part in block[:outer]]):
             yield from _through_a_file(data[tuple(place)], list(group))
         return
     for block in blocks:
-        region = dict(zip(sizes, block, strict=True))
-        shape = {dim: part.stop - part.start for dim, part in region.items()} | {"seed": seeds}
-        yield data.isel(region, missing_dims="ignore").compute().set_dims(shape).values
+        yield _spread(_cut(data, sizes, block), _sizes_of(block, sizes))
 
 
-def blocks_of(sizes: Mapping[Hashable, int], seeds: int) -> Iterator[tuple[slice, ...]]:
-    return cover(list(sizes.values()), READ_VALUES // seeds)
+def _is_lazy(data: xr.Variable) -> bool:
+    """Two reads of an array in memory are views of the same bytes."""
+    corner = (slice(1),) * data.ndim
+    return not np.may_share_memory(data[corner].values, data[corner].values)
 
 
-def _through_a_file(cell: xr.Variable, blocks: list[tuple[slice, ...]]) -> Iterator[Array]:
+def _through_a_file(cell: xr.Variable, blocks: list[Block]) -> Iterator[Array]:
     """Read [seed, ...] once, into a temporary file with each column's seeds side by side."""
     seeds, columns = len(cell), cell.size // len(cell)
     runs = [run for (run,) in cover([seeds], READ_VALUES // columns)]

@@ -7,8 +7,8 @@ import numpy as np
 import pydantic_core
 import xarray as xr
 
-from fastq.config import Config
 from fastq.request.request import Request, arguments_from
+from fastq.request.variables import holds_codes
 from fastq.version import FORMAT, STREAMS, __version__
 
 
@@ -23,19 +23,11 @@ def describe(request: Request, device: str) -> dict[str, Any]:
 
 
 def request_of(result: xr.Dataset) -> dict[str, Any]:
-    """The arguments that made a result: `simulate(**request_of(result))` runs it again."""
+    """The request in a result's attributes, which xarray keeps through any selection or join."""
     if "request" not in result.attrs:
         raise ValueError("this is not a whole fastq result: it has no 'request' attribute")
-    return arguments_from(pydantic_core.from_json(result.attrs["request"]))
-
-
-def config_of(result: xr.Dataset) -> Config:
-    """The Config of a result's selected cell, or of the first cell where none is selected."""
-    request = Request(**request_of(result))
-    labels, changes = request.grid.coords, {}
-    for name, axis in request.grid.axes.items():
-        if name not in result.coords:
-            raise ValueError(f"the result no longer says which {name} it had; select without drop=True")
-        place = (labels[name][1] == result[name].values.flat[0]).argmax()
-        changes[name] = axis.values.flat[place]
-    return request.config.replace(**changes)
+    study = pydantic_core.from_json(result.attrs["request"])
+    # Format 1 could average codes. The rest of such a request still runs.
+    if (reducible := [name for name in study["reduce"] if not holds_codes(name)]) or study["record"]:
+        study["reduce"] = reducible
+    return arguments_from(study)

@@ -1,0 +1,171 @@
+"""Which agents a result holds, once xarray has selected from it or joined it to others.
+
+Attributes pass through both unchanged, so the labels tell. Those within the recorded request make a
+selection. Any others came from a request of which nothing is left, and its config may have been any.
+"""
+
+import warnings
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Self, TypeVar
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from fastq.arrays import Array
+from fastq.config import Config
+from fastq.request.axes import labels_of
+from fastq.request.request import Request
+from fastq.request.seeds import Seeds, as_array
+from fastq.storage import provenance
+
+Setting = TypeVar("Setting")
+
+
+class JoinedError(ValueError):
+    def __init__(self, evidence: str) -> None:
+        super().__init__(
+            f"this result {evidence}, so it was joined or relabelled, and its request describes only a "
+            "part; use each part by itself, or make the whole in one call"
+        )
+
+
+def request_of(result: xr.Dataset) -> dict[str, Any]:
+    """The arguments that made a result: `simulate(**request_of(result))` runs it again."""
+    Origin.of(result)
+    return provenance.request_of(result)
+
+
+def recorded(result: xr.Dataset) -> Request:
+    with warnings.catch_warnings(action="ignore"):  # they were given when it ran
+        return Request(**provenance.request_of(result))
+
+
+@dataclass(frozen=True)
+class Origin:
+    request: Request  # as recorded
+    seeds: Seeds
+    kept: dict[str, xr.DataArray]  # each swept field's values, along the result's own dimensions
+    lost: dict[str, xr.DataArray]  # all the values of the swept fields whose labels were dropped
+
+    @classmethod
+    def of(cls, result: xr.Dataset) -> Self:
+        request = recorded(result)
+        _check_dims(result, request)
+        _check_labels(result, request)
+        axes = request.grid.axes
+        kept = {name: _values(result[name], axis) for name, axis in axes.items() if name in result.coords}
+        lost = {name: axis for name, axis in axes.items() if name not in kept}
+        return cls(request, kept_seeds(result, request.seeds), kept, lost)
+
+    def at(self, place: Mapping[Hashable, int]) -> Self:
+        """The origin of `result.isel(place)`, for its settings."""
+        return replace(
+            self, kept={name: axis.isel(place, missing_dims="ignore") for name, axis in self.kept.items()}
+        )
+
+    def values(self, field: str, unswept: Any) -> Array:
+        """The distinct values that a field takes, or none if the result no longer says."""
+        return np.unique(self.kept.get(field, [] if field in self.lost else unswept))
+
+    def setting(self, what: str, read: Callable[[Config], Setting]) -> Setting:
+        """What `read` finds in the config, which must be the same for all of the agents."""
+        first, *others = map(read, self._configs())
+        if any(other != first for other in others):
+            raise ValueError(
+                f"the result's agents may differ in their {what}; choose one cell with .sel(), "
+                "and without drop=True"
+            )
+        return first
+
+    def _configs(self) -> Iterator[Config]:
+        """Cells that between them have every option, and the extremes of every number."""
+        axes = self.kept | self.lost
+        places: list[dict[Hashable, Any]] = [{}]
+        for axis in axes.values():
+            firsts = np.unique(labels_of(axis.values), return_index=True)[1]
+            for first in firsts if axis.dtype == object else firsts[[0, -1]]:
+                if first:
+                    places.append(dict(zip(axis.dims, np.unravel_index(first, axis.shape), strict=True)))
+        for place in places:
+            # A lost field keeps its whole length, on a dimension that may since have been cut.
+            yield self.request.config.replace(
+                **{
+                    name: axis.values[tuple(place.get(dim, 0) % size for dim, size in axis.sizes.items())]
+                    for name, axis in axes.items()
+                }
+            )
+
+
+def _check_dims(result: xr.Dataset, request: Request) -> None:
+    sizes = request.grid.sizes | {dim: len(labels) for dim, labels in request.labels.items()}
+    # A user's own variable may have dimensions of its own, so it is asked only if there is no other.
+    recorded = {name: array.dims for name, array in request.arrays.items() if name in result}
+    for name, dims in (recorded or dict.fromkeys(map(str, result), tuple(sizes))).items():
+        for dim, size in result.variables[name].sizes.items():
+            if dim not in dims and (size > 1 or dim not in result.coords):
+                raise JoinedError(f"has {name} along {dim!r}")
+    for dim, size in sizes.items():
+        if result.sizes.get(dim, 0) > size:
+            raise JoinedError(f"has {result.sizes[dim]:,} along {dim!r}, where {size:,} were asked for")
+
+
+def _check_labels(result: xr.Dataset, request: Request) -> None:
+    config, asked = request.config, request.grid.coords
+    for name in map(str, result.coords):
+        if name == "seed" or name in request.labels:
+            continue
+        labels = result[name].values
+        if name in asked:
+            known = asked[name][1] if name in request.grid.axes else asked[name]
+            if result[name].dims == (name,) and not pd.Index(labels).is_unique:
+                raise JoinedError(f"has the same {name} twice")
+        elif name in config.phase_fields():
+            number, field = config.phase_fields()[name]
+            known = _label(getattr(config.phases[number], field))
+        elif hasattr(config, name):
+            known = _label(getattr(config, name))
+        elif labels.size == 1 and not set(result[name].dims) & {"seed", *asked, *request.labels}:
+            # As after choosing one part of a join along a new dimension.
+            raise JoinedError(f"has the label {name} = {labels.item()!r} (if it is only a note, drop it)")
+        else:
+            continue
+        if (foreign := labels.ravel()[~pd.Index(labels.ravel()).isin(known.ravel())]).size:
+            raise JoinedError(f"has {name} = {foreign[:1].item()!r}, which was not asked for")
+
+
+def _label(value: Any) -> Array:
+    return labels_of(np.fromiter([value], object))
+
+
+def _values(labels: xr.DataArray, axis: xr.DataArray) -> xr.DataArray:
+    """The values that a swept field's labels stand for, such as worlds for their names."""
+    values = labels.values
+    if axis.dtype == object:
+        known, firsts = np.unique(labels_of(axis.values), return_index=True)
+        values = axis.values.ravel()[firsts[pd.Index(known).get_indexer(values.ravel())]]
+    return xr.DataArray(values.astype(axis.dtype).reshape(labels.shape), dims=labels.dims)
+
+
+def kept_seeds(result: xr.Dataset, asked: Seeds) -> Seeds:
+    """The result's seeds, which must be among those asked for; or all of those, if it has no labels."""
+    if "seed" not in result.coords:
+        return asked
+    labels = result.variables["seed"]
+    index = labels.to_index() if labels.ndim == 1 else pd.Index(labels.values.ravel())
+    if index.dtype.kind not in "iu":
+        raise JoinedError("has seeds that are not whole numbers")
+    if not index.is_unique:
+        raise JoinedError("has the same seed twice")
+    # A billion labels are a range, and are never spelled out.
+    seeds = range(index.start, index.stop, index.step) if isinstance(index, pd.RangeIndex) else index.values
+    if isinstance(asked, range):
+        telling = np.array([*seeds[:2], *seeds[-1:]], int) if isinstance(seeds, range) else seeds
+        steps, rest = np.divmod(telling - asked.start, asked.step)
+        foreign = telling[(rest != 0) | (steps < 0) | (steps >= len(asked))]
+    else:
+        foreign = np.setdiff1d(as_array(seeds[: len(asked) + 1]), asked)
+    if foreign.size:
+        raise JoinedError(f"has seed {foreign[0]}, which was not asked for")
+    return seeds
