@@ -32,8 +32,11 @@ def rows_needed(states: int, actions: int) -> int:
 @jit
 def roll_out(
     agent: Agent, arrivals: Arrivals, steps: int, open_states: int, discount: Lanes, signals: Array
-) -> None:
-    """Push the start distribution through the policy, summing discounted visits."""
+) -> int:
+    """Push the start distribution through the policy, summing discounted visits.
+
+    Returns the first row of the last step's distribution.
+    """
     states = len(arrivals.start)
     here, there, policy = states, 2 * states, 3 * states
     for state in range(states):
@@ -52,9 +55,32 @@ def roll_out(
             agent[there + state] = mass
             agent[state] += mass
             alive += mass
-        if signals[STOP] or not any_lane(alive > 0):
-            return
         here, there = there, here
+        if signals[STOP] or not any_lane(alive > 0):
+            break
+    return here
+
+
+@jit
+def find_stalls(agent: Agent, job: Evaluation, problem: Lanes, stalls: int) -> None:
+    """From row `stalls` on, what the policy forfeits in each state by putting off a reward for ever."""
+    arrivals, states = job.arrivals, len(job.arrivals.start)
+    policy, changed, backward = 3 * states, False, True
+    for state in range(states):
+        agent[stalls + state] = read(job.forfeits, problem, state)
+        changed |= any_lane(agent[stalls + state] > 0)
+    while changed and not job.signals[STOP]:
+        changed = False
+        for step in range(states + 1):
+            state = states - step if backward else step
+            stalled = agent[stalls + state] if state < states else real(agent, 0)
+            last = arrivals.bounds[state + 1] if state < states else len(arrivals.probability)
+            for edge in range(arrivals.bounds[state], last):
+                before = stalls + arrivals.sources[edge, 0]
+                freed = (stalled == 0) & (agent[policy + arrivals.sources[edge, 1]] > 0) & (agent[before] > 0)
+                agent[before] = where(freed, 0, agent[before])
+                changed |= any_lane(freed)
+        backward = not backward
 
 
 @jit
@@ -84,20 +110,26 @@ def evaluate(agent: Agent, job: Evaluation, first: int, size: int) -> None:
 
     if out.optimal_share.size or out.regret.size:
         problem = read(job.problems, number)
+        gamma, last = read(job.gammas, problem), states
         if out.regret.size:
-            roll_out(agent, job.arrivals, job.steps, states, read(job.gammas, problem), job.signals)
+            last = roll_out(agent, job.arrivals, job.steps, states, gamma, job.signals)
+        stalls = 3 * states - last  # the other distribution's rows are free
+        find_stalls(agent, job, problem, stalls)
         regret = optimal = reachable = real(agent, 0)
         for state in range(states):
             cells = state * agent.actions + actions
-            lost = total(agent[policy + cells] * read(job.gaps, problem, cells))
+            chances, stalled = agent[policy + cells], agent[stalls + state]
             # Return lost is the discounted sum of each step's shortfall from the best action.
-            regret = fma(agent[state], lost, regret)
-            # A world with no optimum has NaN gaps, and `lost * 0` passes that on.
-            optimal = fma(where(lost == 0, 1, lost * 0), job.marks[REACHABLE, state], optimal)
+            lost = total(where(chances > 0, chances * read(job.gaps, problem, cells), 0))
+            regret = fma(agent[state], where(agent[state] > 0, lost, 0), regret)
+            regret = fma(agent[last + state], stalled, regret)
+            # `missed * 0` passes on the NaN of what cannot be told.
+            missed = total(where(chances > 0, read(job.misses, problem, cells), 0)) + stalled
+            optimal = fma(where(missed == 0, 1, missed * 0), job.marks[REACHABLE, state], optimal)
             reachable += job.marks[REACHABLE, state]
         if out.optimal_share.size:
             write(out.optimal_share, rows, 0, optimal / reachable)
         if out.regret.size:
             write(out.regret, rows, 0, regret)
-            if any_lane(regret == np.inf):
+            if any_lane((regret == np.inf) & (gamma < 1)):  # with γ = 1, a loss can be endless
                 job.signals[OVERFLOW] = 1

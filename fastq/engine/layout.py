@@ -120,7 +120,7 @@ STOP, OVERFLOW = 0, 1
 
 
 class Arrivals(NamedTuple):
-    """A world's edges that do not end a trial, sorted by the state that they enter."""
+    """A world's edges, sorted by the state that they enter. Those that end a trial are last."""
 
     bounds: Array  # state s is entered by edges bounds[s] to bounds[s + 1]
     sources: Array  # [edge]: state, and state * actions + action
@@ -145,8 +145,10 @@ class Evaluation(NamedTuple):
     marks: Array  # [drug, natural or reachable, state], 0 or 1
     q_final: Array
     rows: Array
-    problems: Array  # for each agent, its row of `gammas` and `gaps`
+    problems: Array  # for each agent, its row of `gammas` and of the next three
     gammas: Array
-    gaps: Array  # [problem, state * actions + action]: V* - Q*
+    gaps: Array  # these three are a `fastq.worlds.optima.Optimum`
+    misses: Array
+    forfeits: Array
     out: Assessments
     signals: Array

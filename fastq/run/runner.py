@@ -30,6 +30,7 @@ from fastq.request.seeds import as_array
 from fastq.run.chunks import Region, shape_of
 from fastq.run.schedule import Schedule, schedule
 from fastq.run.tables import Tables, tables_for
+from fastq.worlds.optima import Optima, Optimum
 
 
 def empty_output(agents: tuple[int, ...], each: tuple[int, ...], dtype: str) -> Array:
@@ -43,7 +44,11 @@ class Runner:
     def __init__(self, request: Request, device: type[Device]) -> None:
         self.request, self.device = request, device
         self.tables = [tables_for(variant) for variant in request.grid.variants]
-        self.signals = np.zeros(2, np.int32)
+        self.signals = signals = np.zeros(2, np.int32)
+        self.optima = {
+            each: Optima(each.world, each.backups.kind, each.dtype, stopped=lambda: signals[STOP])
+            for each in self.tables
+        }
         self.evaluates = any(name in Assessments._fields for name in request.wanted)
 
     def stop(self) -> None:
@@ -153,7 +158,7 @@ class Runner:
     def _evaluation(
         self, config: Config, tables: Tables, plan: Schedule, cohort: Cohort, outputs: Mapping[str, Any]
     ) -> Evaluation:
-        problems, gammas, gaps = cohort.cells, np.empty(0), np.empty((0, 0), config.dtype)
+        problems, gammas, optimum = cohort.cells, np.empty(0), Optimum(*np.empty((3, 0, 0), config.dtype))
         if {"regret", "optimal_share"}.intersection(self.request.wanted):
             # Cells that share gamma and the rewards share their optimum.
             columns = np.column_stack(np.broadcast_arrays(plan.final_gamma, *plan.final_rewards))
@@ -161,7 +166,7 @@ class Runner:
             _, firsts, problem = np.unique(as_bytes, return_index=True, return_inverse=True)
             problems = np.broadcast_to(problem.ravel(), len(plan.starts))[cohort.cells].astype(np.int32)
             gammas = columns[firsts, 0]
-            gaps = tables.gaps(gammas, columns[firsts, 1:])
+            optimum = self.optima[tables].solve(gammas, columns[firsts, 1:])
         return Evaluation(
             steps=config.rollout_steps,
             open_states=tables.world.shape[0] - config.rollout_stops_at_end,
@@ -171,7 +176,7 @@ class Runner:
             rows=cohort.rows,
             problems=problems,
             gammas=gammas.astype(config.dtype),
-            gaps=gaps,
+            **optimum._asdict(),
             out=_group(Assessments, outputs),
             signals=self.signals,
         )

@@ -7,11 +7,10 @@ import numpy as np
 from fastq.config import Config
 from fastq.engine.layout import Array, Arrivals, Goals, Transitions
 from fastq.run.schedule import RewardKinds
-from fastq.worlds.planning import optimal_values, reachable
 from fastq.worlds.world import World
 
 MAX_PADDED_EDGES = 2**26
-TIE = 1e-9  # optimal values, or chances, this close in proportion are equal
+TIE = 1e-9  # chances this close in proportion are equal
 
 
 class Tables:
@@ -86,14 +85,7 @@ class Tables:
     @cached_property
     def marks(self) -> Array:
         flagged = [self.world.marked_states(flag) for flag in ("drug", "natural")]
-        return np.array([*flagged, reachable(self.backups, self.world.start_probabilities > 0)], self.dtype)
-
-    def gaps(self, gammas: Array, rewards: Array) -> Array:
-        """V* - Q* for each gamma and row of rewards: 0 if optimal, NaN if there is no optimum."""
-        q = optimal_values(self.backups, rewards, gammas)
-        best = q.max(axis=-1, keepdims=True)
-        gaps = np.where(best - q <= TIE * abs(best), 0, best - q)
-        return gaps.reshape(len(q), -1).clip(max=np.finfo(self.dtype).max).astype(self.dtype)
+        return np.array([*flagged, self.backups.reachable(self.world.start_probabilities > 0)], self.dtype)
 
 
 def tables_for(config: Config) -> Tables:

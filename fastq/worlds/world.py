@@ -12,7 +12,8 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from fastq.arrays import Array
 from fastq.checks import Checked, Fraction, Many, plain, unknown
-from fastq.worlds.planning import Backups, optimal_values
+from fastq.worlds.backups import Backups
+from fastq.worlds.planning import Planner
 
 MAX_STATES, MAX_ACTIONS, MAX_TRANSITIONS = 100_000, 64, 2_000_000
 PROBABILITY_SLACK = 1e-6
@@ -167,13 +168,23 @@ class World(Checked):
         return self.replace(**update or {})
 
     def optimal_q(self, gamma: float) -> xr.DataArray:
-        """The optimal action values for the true rewards, by value iteration."""
+        """The optimal action values for the true rewards.
+
+        With γ = 1, an action that leads to endless gain or loss is worth ±inf. The start must have a
+        finite optimum.
+        """
         if not 0 <= gamma <= 1:
             raise ValueError(f"gamma: must be a number from 0 to 1, not {gamma}")
-        each_its_own = np.arange(len(self.edges.cell))
-        (q,) = optimal_values(self.backups(each_its_own), self.edges.reward[None], np.array([gamma], float))
-        if not np.isfinite(q).all():
+        backups, start = self.backups(np.arange(len(self.edges.cell))), self.start_probabilities > 0
+        ((_, found),) = Planner(backups).solve(np.array([gamma], float), self.edges.reward[:, None])
+        values = np.append(found.values, 0)
+        if np.isinf(values[:-1][start]).any():
             raise ValueError(f"gamma={gamma} gives this world no finite optimum; use a smaller gamma")
+        if np.isnan(values[:-1][backups.reachable(start)]).any():
+            raise ValueError(f"gamma={gamma} leaves this world's optimum undecided; use a smaller gamma")
+        with np.errstate(invalid="ignore"):
+            returns = self.edges.reward + gamma * values[backups.next_state]
+            q = backups.mean(returns[:, None]).reshape(self.shape)
         return xr.DataArray(q, coords=self.coords, dims=("state", "action"), name="optimal_q")
 
     def backups(self, kinds: Array) -> Backups:
