@@ -150,6 +150,8 @@ def test_a_difference_of_shares_is_in_view(result, scale):
 def test_curves_of_booleans_show_their_share(result):
     surprised = result.mean_rpe[0, 0] > 0.5
     np.testing.assert_allclose(plot.curves(surprised).lines[0].get_ydata(), surprised.values.mean(axis=0))
+    ax = plot.outcome((result.regret > 1).assign_attrs(result.regret.attrs))
+    assert (ax.get_ylabel(), ax.yaxis.get_major_formatter()(0.5)) == ("Regret, condition met", "50%")
 
 
 @pytest.mark.parametrize("value", [0.1, np.float32(0.1), 1e20, 0.0])

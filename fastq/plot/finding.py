@@ -4,6 +4,7 @@ import xarray as xr
 
 from fastq import stats
 from fastq.checks import unknown
+from fastq.request.variables import VARIABLES
 from fastq.stats import meaning
 
 Result = xr.Dataset | xr.DataArray
@@ -21,7 +22,11 @@ def find(result: Result, variable: str | None, default: str | None = None) -> xr
     else:
         raise ValueError(f"this array is {result.name or 'unnamed'}, not {variable}; leave the name out")
     meaning.check_meaning(data)
-    return data
+    if data.dtype != bool:
+        return data
+    # xarray hands a variable's title and units on to a question about it, such as `regret > 1`.
+    inherited = title_of(data) in (each.long_name for each in VARIABLES.values() if each.dtype != "bool")
+    return data.assign_attrs(units="1", long_name=title_of(data) + ", condition met" * inherited)
 
 
 def find_by_seed(result: Result, variable: str | None) -> xr.DataArray:
@@ -49,7 +54,7 @@ def find_estimates(result: Result, variable: str | None) -> xr.Dataset:
     value = _statistic(summary, statistic)
     beside = ["low", "high", stats.FOUND] if statistic in CENTRES else [stats.FOUND]
     others = {name: summary.sel(statistic=name, drop=True) for name in beside if name in names}
-    return xr.Dataset({"value": value.drop_vars("statistic"), **others})
+    return xr.Dataset({"value": value.drop_vars("statistic"), **others}, attrs={"statistic": statistic})
 
 
 def title_of(data: xr.DataArray) -> str:

@@ -13,8 +13,9 @@ from fastq.plot.common import add_legend, as_percent, as_text, axes_or_new, cell
 from fastq.plot.finding import Result, find_estimates, title_of
 from fastq.stats import FOUND
 
-MOST_TICKS, MOST_LABELLED_POINTS = 12, 36
+MOST_TICKS, MOST_LABELLED_LINES = 12, 3
 ROUNDING = 1e-6
+BACKING = {"facecolor": "white", "alpha": 0.8, "linewidth": 0, "pad": 1}
 
 
 def outcome(result: Result, variable: str | None = None, ax: Axes | None = None) -> Axes:
@@ -45,9 +46,13 @@ def _is_share(value: xr.DataArray) -> bool:
     return (value.attrs.get("units") == "1" or value.dtype == bool) and not (abs(value) > 1 + ROUNDING).any()
 
 
+def _is_difference(estimates: xr.Dataset) -> bool:
+    return estimates.attrs.get("statistic") == "difference" or bool((estimates.value < 0).any())
+
+
 def _map(estimates: xr.Dataset, ax: Axes) -> None:
     value, is_share = estimates.value, _is_share(estimates.value)
-    signed = (value < 0).any() and (is_share or (value > 0).any())
+    signed = _is_difference(estimates) if is_share else (value < 0).any() and (value > 0).any()
     norm = CenteredNorm() if signed else Normalize(0, 1) if is_share else None
     image = ax.imshow(value.T, "RdBu_r" if signed else "viridis", norm, origin="lower", aspect="auto")
     percent = PercentFormatter(1) if is_share else None
@@ -63,16 +68,15 @@ def _map(estimates: xr.Dataset, ax: Axes) -> None:
 def _write_shares(shares: Array, ax: Axes) -> None:
     """In every cell of a map, or in the labelled ones where there are too many."""
     steps = [-(-size // MOST_TICKS) for size in shares.shape]
-    box = {"facecolor": "white", "alpha": 0.8, "linewidth": 0, "pad": 1}
     for (x, y), share in np.ndenumerate(shares[:: steps[0], :: steps[1]]):
         place = x * steps[0], y * steps[1]
-        ax.text(*place, as_percent(share), ha="center", va="center", fontsize="x-small", bbox=box)
+        ax.text(*place, as_percent(share), ha="center", va="center", fontsize="x-small", bbox=BACKING)
     ax.set_title("Labels: the share that found it", loc="right", fontsize="small")
 
 
 def _lines(estimates: xr.Dataset, ax: Axes, along: str, joined: bool) -> None:
     values, lines = estimates[along].values, cells(estimates.value, (along,))
-    crowded = len(values) > MOST_TICKS or estimates.value.size > MOST_LABELLED_POINTS
+    crowded = len(values) > MOST_TICKS or len(lines) > MOST_LABELLED_LINES
     beside = ax.twinx() if FOUND in estimates and crowded else None
     for number, (label, place) in enumerate(lines):
         line = estimates.isel(place)
@@ -84,20 +88,39 @@ def _lines(estimates: xr.Dataset, ax: Axes, along: str, joined: bool) -> None:
         if beside:
             beside.plot(x, line[FOUND], "x", markersize=4, color=look["color"], alpha=0.6)
         elif FOUND in line:
-            text: dict[str, Any] = {"textcoords": "offset points", "fontsize": "x-small"}
-            for *point, share in zip(x, line.value.values, line[FOUND].values, strict=True):
-                ax.annotate(f"{as_percent(share)} found", tuple(point), (4, 4), color=look["color"], **text)
+            rivals = np.array([estimates.value.isel(other).values for _, other in lines])
+            _label_points(x, line, rivals, number, ax)
     if beside:
         beside.set(ylabel="× Share that found it", ylim=(-0.03, 1.03))
         beside.yaxis.set_major_formatter(PercentFormatter(1))
         beside.spines["top"].set_visible(False)
     ax.set(xlabel=along, ylabel=as_text(title_of(estimates.value)))
     if _is_share(estimates.value):
-        if not (estimates.value < 0).any():
+        if not _is_difference(estimates):
             ax.set_ylim(min(ax.dataLim.y0, 0) - 0.03, max(ax.dataLim.y1, 1) + 0.03)
         ax.yaxis.set_major_formatter(PercentFormatter(1))
-    add_legend(ax, margin=0.14 if beside else 0)
+    add_legend(ax, margin=0.2 if beside else 0)
     _label_parameter(estimates.value, ax, along, joined)
+
+
+def _label_points(x: Array, line: xr.Dataset, values: Array, number: int, ax: Axes) -> None:
+    """With their shares, stacked in the order of the lines' `values` so that close points can be read."""
+    rows = values.argsort(axis=0).argsort(axis=0)[number] - (len(values) - 1) / 2
+    look: dict[str, Any] = {
+        "textcoords": "offset points",
+        "fontsize": "x-small",
+        "va": "center",
+        "bbox": BACKING,
+    }
+    for at, value, share, row in zip(x, values[number], line[FOUND].values, rows, strict=True):
+        ax.annotate(
+            f"{as_percent(share)} found",
+            (at, value),
+            (6, 10 * row or 7),
+            color=style(number)["color"],
+            **look,
+        )
+    ax.set_xmargin(0.12)
 
 
 def _label_parameter(value: xr.DataArray, ax: Axes, along: str, joined: bool) -> None:
