@@ -66,7 +66,10 @@ class Sample(NamedTuple):
 
 
 def only_0_and_1(x: Array) -> Array:
-    return ((x == 0) | (x == 1) | np.isnan(x)).all(axis=-1)
+    for some in (x[:, :8], x):  # a glance settles most data
+        if not (rows := ((some == 0) | (some == 1) | np.isnan(some)).all(axis=-1)).any():
+            break
+    return rows
 
 
 def for_mean(sample: Sample, confidence: float) -> tuple[Array, Array]:

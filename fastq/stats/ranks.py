@@ -14,18 +14,25 @@ def middles(rows: reading.Rows, counts: Array) -> tuple[Array, Array]:
     ranks = np.column_stack([trimmed, (counts - 1) // 2, counts // 2, counts - trimmed - 1]).clip(min=0)
     if rows.seeds > reading.LONGEST_ROW:
         values = _select(rows, ranks)
+        iqm = _middle_mean(rows, values[:, 0], values[:, 3], trimmed, counts - 2 * trimmed)
     else:
-        ordered = np.sort(np.hstack([table for (table,) in rows.runs()]), axis=-1)  # NaN sorts last
-        values = np.take_along_axis(ordered, ranks, axis=-1).astype(float)
-    low, below, above, high = np.where(counts > 0, values.T, np.nan)
-    # The middle half is what lies strictly between the quartiles, and some ties with each of them.
-    total, up_to_low, from_high = np.zeros((3, len(counts)))
+        ordered = np.sort(np.hstack([x for (x,) in rows.floats()]), axis=-1)  # NaN sorts last
+        values, places = np.take_along_axis(ordered, ranks, axis=-1), np.arange(rows.seeds)
+        middle = (ranks[:, :1] <= places) & (places <= ranks[:, 3:])
+        iqm = ordered.sum(axis=-1, where=middle) / (counts - 2 * trimmed)
+    median = values[:, 1:3].mean(axis=-1)
+    return np.where(counts > 0, median, np.nan), np.where(counts > 0, iqm, np.nan)
+
+
+def _middle_mean(rows: reading.Rows, low: Array, high: Array, trimmed: Array, kept: Array) -> Array:
+    """Of what lies strictly between the quartiles, and of the ties with them that are not trimmed."""
+    total, up_to_low, from_high = np.zeros((3, len(low)))
     for (x,) in rows.floats() if (low < high).any() else ():
-        is_low, is_high = x <= low[:, None], x >= high[:, None]
         total += np.where((x > low[:, None]) & (x < high[:, None]), x, 0).sum(axis=-1)
-        up_to_low, from_high = up_to_low + is_low.sum(axis=-1), from_high + is_high.sum(axis=-1)
+        up_to_low += (x <= low[:, None]).sum(axis=-1)
+        from_high += (x >= high[:, None]).sum(axis=-1)
     total += low * (up_to_low - trimmed) + high * (from_high - trimmed)
-    return (below + above) / 2, np.where(low < high, total / (counts - 2 * trimmed), low)
+    return np.where(low < high, total / kept, low)
 
 
 def _select(rows: reading.Rows, ranks: Array) -> Array:
