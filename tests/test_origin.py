@@ -86,6 +86,15 @@ def test_a_join_is_drawn_and_summarised_whole_and_without_the_first_parts_phases
     assert summary_table(joined)["n"].tolist() == [9]
 
 
+def test_the_gaps_of_an_outer_join_are_not_agents_that_never_found_it():
+    record = ["found_trial", "found_natural"]
+    joined = join([run(seeds=9, record=record, alpha=[0.1]), run(record=record, alpha=[0.2])], "alpha")
+    for use in (summary_table, lambda result: plot.outcome(result, "found_trial")):
+        with pytest.raises(ValueError, match="left no agent"):
+            use(joined)
+        assert use(joined.dropna("seed", subset=["found_natural"])) is not None
+
+
 def test_seeds_that_a_join_repeats_are_not_counted_twice():
     with pytest.raises(ValueError, match="seed 0 is repeated"):
         stats.summarize(join([run(), run(seeds=6)], "seed").regret)

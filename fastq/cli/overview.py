@@ -63,6 +63,7 @@ def _summaries(result: xr.Dataset) -> Iterator[tuple[str, xr.Dataset]]:
             if part == "mean" and stem not in result and not meaning.is_of_other_seeds(result, name):
                 yield stem, _reduced(result, stem)
         elif "seed" in (*values.dims, *values.coords):
+            meaning.check_no_gaps(result, name)
             values = _last_trial(values if "seed" in values.dims else values.expand_dims("seed"))
             yield name, stats.summarize(values).to_dataset("statistic")
 

@@ -71,6 +71,7 @@ def _variable(result: xr.Dataset, variable: str | None) -> xr.DataArray:
                     f"{name} was reduced before these seeds were selected or joined, so it is not "
                     f"their mean; put {variable} in record=, or reduce them in a call of their own"
                 )
+            meaning.check_no_gaps(result, name)
             return result[name]
     raise ValueError(
         f"{unknown('variable', variable, map(str, result.data_vars))} (record= sets what a result holds)"

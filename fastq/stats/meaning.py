@@ -77,8 +77,25 @@ def is_of_other_seeds(result: xr.Dataset, name: str) -> bool:
 
 def share_found(result: xr.Dataset, name: str) -> xr.DataArray | None:
     """The share of seeds behind a censored time's reduced mean or SD. Format 1 may not have kept it."""
-    time = name.rpartition("_")[0]
-    event = VARIABLES[time].censored if time in VARIABLES else ""
+    event = _event_of(name.rpartition("_")[0])
     if f"{event}_mean" in result:
         return result[f"{event}_mean"]
     return reading.mean(result[event]) if event in result and "seed" in result[event].dims else None
+
+
+def check_no_gaps(result: xr.Dataset, name: str) -> None:
+    """An outer join or a mask leaves NaN for agents that are not there, which would count as censored."""
+    event = _event_of(name)
+    if (
+        event in result
+        and result[event].dtype != bool
+        and any(part.isnull().any() for part in reading.some_seeds(result[event]))
+    ):
+        raise ValueError(
+            f"{name} is NaN both where it is censored and where a join or a mask left no agent; "
+            f"keep the seeds that every cell has, with .dropna('seed', subset=[{event!r}])"
+        )
+
+
+def _event_of(time: str) -> str:
+    return VARIABLES[time].censored if time in VARIABLES else ""
