@@ -1,9 +1,11 @@
+import sys
 from pathlib import Path
 
 import pandas as pd
 import pytest
 
 import fastq
+from fastq.cli import main
 from fastq.cli.study import read_study
 from fastq.request.request import Request
 from tests import test_store
@@ -152,7 +154,7 @@ def test_show_summarises(cli, study):
 
 def test_show_reports_progress(cli, tmp_path):
     test_store.interrupt(tmp_path / "a.zarr")
-    assert "Unfinished: 11,240 of 36,000 agents (31%)" in cli("show", "a.zarr")[1]
+    assert "Unfinished: 2,048 of 8,000 agents (26%)" in cli("show", "a.zarr")[1]
 
 
 def test_users_text_stays_text(cli):
@@ -168,3 +170,45 @@ def test_users_text_stays_text(cli):
 def test_example_studies(cli, path):
     assert cli("run", path, "--seeds", 10, "--out", "a.zarr")[0] == 0
     assert fastq.open("a.zarr").sizes["seed"] == 10
+
+
+@pytest.mark.parametrize(
+    "name", ["a::b", "http::x/y", "ε [1]*?", "50% #1 &c", "~/home", "~nobody-of-that-name"]
+)
+def test_ordinary_paths_work_in_every_argument(cli, study, tmp_path, monkeypatch, name):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    for out in (f"{name}/a.zarr", f"{name}.nc"):
+        assert cli("run", study, "--out", out)[0] == 0
+        assert cli("show", out, "--csv", f"{name}.csv", "--study", f"{name}.toml")[0] == 0
+        with fastq.open(out) as saved:
+            assert_same_bits(saved, fastq.simulate(**read_study(study)))
+    assert cli("run", f"{name}.toml", "--out", f"{name}/a.zarr")[0] == 0
+    assert not Path("~").exists()
+
+
+@pytest.mark.parametrize(
+    ("out", "message"),
+    [
+        (f"new/{'x' * 300}.zarr", "too long"),
+        (f"new/{'x' * 300}.nc", "too long"),
+        ("back\\slash/a.nc", "cannot be written"),
+        ("s3://bucket/a.nc", "a path on this machine"),
+        ("s3://bucket/a.zarr", "a path on this machine"),
+    ],
+    ids=range(5),
+)
+@test_store.posix_only
+def test_other_paths_are_refused_before_the_run(cli, study, tmp_path, out, message):
+    before = contents(tmp_path)
+    with test_store.counting() as regions:
+        assert_one_line_error(cli("run", study, "--out", out), message)
+    assert (regions, contents(tmp_path)) == ([], before)
+
+
+def test_output_in_a_windows_code_page(monkeypatch, tmp_path):
+    world = fastq.World(transitions=[{"state": "ε é 猫", "action": "go", "terminal": True}])
+    fastq.simulate(fastq.Config(world=world), seeds=2, record=["q_final"], store=tmp_path / "λ.zarr")
+    with (tmp_path / "piped").open("w", encoding="cp1252") as piped:
+        monkeypatch.setattr(sys, "stdout", piped)
+        main(["show", str(tmp_path / "λ.zarr")])
+    assert (tmp_path / "piped").read_text("cp1252").count(r"epsilon é \u732b") >= 2

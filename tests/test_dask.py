@@ -1,9 +1,15 @@
+import os
+import time
+from pathlib import Path
+
 import psutil
 import pytest
 from distributed import Client
 
 import fastq
+from fastq.request.request import Request
 from fastq.run.reduction import Tally
+from fastq.run.workers import Cluster
 from tests.helpers import ROOT, assert_same_bits
 
 STUDY = {
@@ -32,15 +38,15 @@ def test_same_bits_in_memory(client, on_threads):
     assert_same_bits(fastq.simulate(**STUDY, client=client), on_threads)
 
 
-def test_same_bits_in_a_store_when_a_worker_is_killed_halfway(client, on_threads, tmp_path, monkeypatch):
+def test_same_bits_in_a_store_when_a_worker_is_killed(client, on_threads, tmp_path, monkeypatch):
     add, victim = Tally.add, psutil.Process(client.cluster.workers[0].pid)
 
-    def kill_halfway(tally, chunks, *rest):
-        if tally.done == len(chunks) // 2:
+    def kill_early(tally, chunk, moments):
+        if (chunk[0].start, chunk[-1].start) == (0, 0):
             victim.kill()
-        return add(tally, chunks, *rest)
+        return add(tally, chunk, moments)
 
-    monkeypatch.setattr(Tally, "add", kill_halfway)
+    monkeypatch.setattr(Tally, "add", kill_early)
     assert_same_bits(fastq.simulate(**STUDY, client=client, store=tmp_path / "a.zarr"), on_threads)
     victim.wait(10)
 
@@ -57,3 +63,42 @@ def test_the_command_line_names_a_scheduler(client, cli):
     )
     result = fastq.open("a.zarr")
     assert_same_bits(result, fastq.simulate(**fastq.request_of(result)))
+
+
+def test_a_store_grows_on_a_cluster(client, on_threads, tmp_path):
+    fastq.simulate(**STUDY | {"seeds": 250_001}, store=tmp_path / "a.zarr")
+    assert_same_bits(fastq.simulate(**STUDY, client=client, store=tmp_path / "a.zarr"), on_threads)
+
+
+def mount_own_disk(shared, own):
+    """Make this process see another folder at a path, as a node does that has a disk of its own."""
+    stat = os.stat
+
+    def elsewhere(path, **options):
+        return stat(str(path).replace(shared, own) if isinstance(path, str | Path) else path, **options)
+
+    os.stat = elsewhere
+
+
+@pytest.mark.parametrize("joins_late", [False, True])
+def test_a_worker_with_a_disk_of_its_own_is_refused(client, tmp_path, monkeypatch, joins_late):
+    workers = list(client.nthreads())
+    client.run(
+        mount_own_disk, str(tmp_path), f"{tmp_path}-own", workers=workers if joins_late else workers[:1]
+    )
+    if joins_late:
+        monkeypatch.setattr(Cluster, "check", lambda *_: None)
+    with pytest.raises(FileNotFoundError, match="file system that every worker shares"):
+        fastq.simulate(**STUDY, client=client, store=tmp_path / "a.zarr")
+    assert not any(tmp_path.iterdir())
+
+
+def test_an_adaptive_cluster_is_shown_enough_work_to_grow(client):
+    client.wait_for_workers(2)
+    jobs = (lambda _: time.sleep(0.1) for _ in range(1000))
+    outcomes = Cluster(Request(seeds=1, record=["q_final"]), "cpu", client).map(jobs)
+    for _ in range(4):
+        next(outcomes)
+    wanted = client.cluster.scheduler.adaptive_target()
+    outcomes.close()
+    assert wanted > 4

@@ -1,10 +1,14 @@
 import errno
-import json
+import os
+import pickle
 import shutil
 import signal
 import subprocess
 import sys
 import time
+from contextlib import contextmanager
+from importlib import import_module
+from pathlib import Path
 from types import SimpleNamespace
 
 import filelock
@@ -12,17 +16,22 @@ import numpy as np
 import pytest
 import xarray as xr
 import zarr
+from hypothesis import given
+from hypothesis import strategies as st
 
 import fastq
 from fastq import Config, Phase, worlds
+from fastq.request.request import Request
 from fastq.request.variables import VARIABLES
-from fastq.run.reduction import Tally
-from fastq.storage import results, store
+from fastq.run import chunks, streaming
+from fastq.run.runner import Runner
+from fastq.storage import files, layout, lazy, results
+from fastq.storage.tiling import size_of
 from tests.helpers import ROOT, assert_same_bits, contents, python
 
 STUDY = {
-    "config": Config(if_natural=True),
-    "seeds": 9000,
+    "config": Config(if_natural=True, num_trials=20),
+    "seeds": 2000,
     "sweep": {"alpha": np.arange(0.1, 0.5, 0.1)},
     "record": ["q_final", "found_natural"],
     "reduce": ["mean_rpe", "regret"],
@@ -58,25 +67,54 @@ def path(tmp_path):
     return tmp_path / "result.zarr"
 
 
-@pytest.fixture(scope="module")
-def unbroken():
+@contextmanager
+def small_pieces():
+    """Give a small result the many chunks, shards, bands and blocks of a large one."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setitem(chunks.LIMITS, "cpu", chunks.Limits(2**14, 2**17, 2**25, 64))
+        patch.setattr(chunks, "LEAST_STRIDE", 128)
+        patch.setattr(layout, "LEAST_SHARDS", 8)
+        patch.setattr(layout, "BLOCK_BYTES", 2**13)
+        patch.setattr(streaming, "CHECKPOINT_SECONDS", -1)
+        yield
+
+
+@pytest.fixture
+def small():
+    with small_pieces():
+        yield
+
+
+@pytest.fixture
+def unbroken(small):
     return fastq.simulate(**STUDY)
 
 
-def interrupt(path, error=KeyboardInterrupt, match=None):
-    """Leave a store that ends partway through a cell's seeds."""
-    add = Tally.add
+@contextmanager
+def counting(most=None, error=KeyboardInterrupt):
+    """The regions that are run. The run fails once they hold `most` agents."""
+    run, regions = Runner.run, []
 
-    def failing(tally, *arguments):
-        if tally.done == 6:
+    def counted(runner, region, *rest):
+        if most is not None and agents_in(regions) >= most:
             raise error
-        return add(tally, *arguments)
+        regions.append(region)
+        return run(runner, region, *rest)
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Tally, "add", failing)
-        patch.setattr(store, "CHECKPOINT_SECONDS", -1)
-        with pytest.raises(error if isinstance(error, type) else type(error), match=match):
-            fastq.simulate(**STUDY, store=path)
+        patch.setattr(Runner, "run", counted)
+        yield regions
+
+
+def agents_in(regions):
+    return sum(map(size_of, regions))
+
+
+def interrupt(path, error=KeyboardInterrupt, match=None, most=2500, study=STUDY):
+    """Leave a store that ends partway through a cell's seeds."""
+    expected = error if isinstance(error, type) else type(error)
+    with small_pieces(), counting(most, error), pytest.raises(expected, match=match):
+        fastq.simulate(**study, store=path, threads=1)
 
 
 def assert_same_result(saved, result):
@@ -107,36 +145,103 @@ def test_every_way_of_saving_round_trips(name, path, tmp_path):
     assert_same_result(fastq.simulate(**fastq.request_of(stored)), result)
 
 
-def test_a_store_is_lazy_compressed_and_not_run_twice(path, monkeypatch):
+def test_a_store_is_lazy_compressed_and_not_run_twice(path):
     result = fastq.simulate(seeds=2000, record=["q", "rpe"], store=path)
     assert not result.q.variable._in_memory
     before = contents(path)
     assert sum(len(data) for data in before.values() if data) < result.nbytes / 2
-    monkeypatch.setattr(Tally, "add", None)
-    assert_same_bits(fastq.simulate(seeds=2000, record=["rpe", "q"], store=path), result)
-    assert contents(path) == before
+    with counting() as regions:
+        assert_same_bits(fastq.simulate(seeds=2000, record=["rpe", "q"], store=path), result)
+    assert (regions, contents(path)) == ([], before)
 
 
-def test_an_interrupted_store_resumes_where_it_stopped(path, unbroken, monkeypatch):
+def test_ten_million_seeds_are_a_few_thousand_files():
+    request = Request(seeds=10**7)
+    plan = layout.Layout.plan(request, chunks.Chunks.plan(request, "cpu"), 0, "", [])
+    assert sum(len(array.files) for array in plan.arrays) < 7000
+
+
+@pytest.fixture(scope="module")
+def stored(tmp_path_factory):
+    path = tmp_path_factory.mktemp("stored") / "a.zarr"
+    with small_pieces():
+        return fastq.simulate(**STUDY, store=path), fastq.simulate(**STUDY), path
+
+
+def picks(length):
+    place = st.integers(-length, length - 1)
+    return place | st.slices(length) | st.lists(place, max_size=4).map(lambda each: np.array(each, int))
+
+
+@given(st.fixed_dictionaries({}, optional={"alpha": picks(4), "seed": picks(2000), "state": picks(10)}))
+def test_any_selection_reads_as_it_does_in_memory(stored, selection):
+    saved, result, _ = stored
+    assert_same_bits(saved.isel(selection), result.isel(selection))
+
+
+def test_shards_read_in_plain_xarray_and_in_other_processes(stored):
+    saved, result, path = stored
+    assert_same_result(xr.open_zarr(path), result)
+    assert_same_bits(pickle.loads(pickle.dumps(saved)), result)
+    points = {
+        "seed": xr.DataArray([1999, 0, 700], dims="point"),
+        "alpha": xr.DataArray([0, 3, 1], dims="point"),
+    }
+    assert_same_bits(saved.isel(points), result.isel(points))
+    xr.open_zarr(path).load().to_zarr(path.with_name("copy.zarr"), consolidated=False)
+    assert_same_bits(fastq.open(path.with_name("copy.zarr")), result)
+
+
+@pytest.mark.parametrize("name", ["a.zarr", "a.nc"])
+def test_a_saved_float32_mean_is_as_good_as_float64s(tmp_path, name):
+    study = {"config": Config(num_trials=10, dtype="float32"), "seeds": 300_000, "record": ["q_final"]}
+    if name == "a.nc":
+        fastq.simulate(**study).isel(state=[0]).to_netcdf(tmp_path / name)
+    else:
+        fastq.simulate(**study, store=tmp_path / name)
+    with fastq.open(tmp_path / name) as saved:
+        q = saved.q_final.isel(state=0)
+        exact = q.astype(float)
+        error = exact.std("seed") / study["seeds"] ** 0.5
+        assert (abs(q.mean("seed") - exact.mean("seed")) < 0.01 * error).all()
+        assert (abs(q.std("seed") - exact.std("seed")) < 0.01 * error).all()
+
+
+def test_seeds_in_a_range_are_never_all_loaded(path, tmp_path, monkeypatch):
+    monkeypatch.setattr(lazy, "LABELS_A_READ", 7)
+    result = fastq.simulate(seeds=range(5, 200, 3), record=["found_natural"], store=path)
+    result.to_netcdf(tmp_path / "a.nc")
+    result.isel(seed=[*range(60), 61, 60]).to_netcdf(tmp_path / "swapped.nc")
+    with fastq.open(tmp_path / "a.nc") as saved, fastq.open(tmp_path / "swapped.nc") as swapped:
+        assert result.indexes["seed"]._range == saved.indexes["seed"]._range == range(5, 200, 3)
+        assert swapped.seed.values[-2:].tolist() == [188, 185]
+
+
+def test_an_interrupted_store_resumes_where_it_stopped(path, unbroken):
     interrupt(path)
     with pytest.raises(ValueError, match="unfinished"):
         fastq.open(path)
     with pytest.raises((FileNotFoundError, zarr.errors.GroupNotFoundError)):
         xr.open_zarr(path, consolidated=False)
-    add, added = Tally.add, []
-    monkeypatch.setattr(Tally, "add", lambda tally, *rest: added.append(tally.done) or add(tally, *rest))
-    assert_same_bits(fastq.simulate(**STUDY, store=path, threads=3), unbroken)
-    assert added[0] == 6
+    with counting() as regions:
+        assert_same_bits(fastq.simulate(**STUDY, store=path, threads=3), unbroken)
+    assert 8000 - 3000 < agents_in(regions) < 8000 - 1500
+    assert not (path / files.UNFINISHED).exists()
 
 
-@pytest.mark.parametrize("renames", [1, 5])
-def test_a_store_resumes_from_its_last_renames(path, unbroken, renames):
-    rename, left = type(path).rename, iter(range(renames))
-    with pytest.MonkeyPatch.context() as patch, pytest.raises(StopIteration):
-        patch.setattr(type(path), "rename", lambda source, target: (next(left), rename(source, target)))
-        fastq.simulate(**STUDY, store=path)
-    assert results.is_unfinished(path)
+def test_a_replace_that_windows_refuses_for_a_moment_is_tried_again(path, unbroken, monkeypatch):
+    replace, refused = os.replace, set()
+
+    def refuse_once(source, target):
+        if source not in refused:
+            refused.add(source)
+            raise PermissionError(errno.EACCES, "Access is denied")
+        replace(source, target)
+
+    monkeypatch.setattr(os, "replace", refuse_once)
+    monkeypatch.setattr(files, "RETRY_SECONDS", [0])
     assert_same_bits(fastq.simulate(**STUDY, store=path), unbroken)
+    assert len(refused) > 20
 
 
 def test_a_full_disk_leaves_a_store_that_resumes(path, unbroken):
@@ -157,7 +262,8 @@ def test_another_request_or_engine_is_refused(path, finished, monkeypatch):
     before = contents(path)
     others = {
         "config.gamma is 0.9 there and 0.8 here": {"config": STUDY["config"].replace(gamma=0.8)},
-        "seeds is 9000 there and 9001 here": {"seeds": 9001},
+        "seeds is 2000 there and 1999 here": {"seeds": 1999},
+        "seeds is 2000 there and {": {"seeds": range(1, 3000)},
         "sweep.alpha": {"sweep": {"alpha": [0.1]}},
         "reduce": {"reduce": []},
     }
@@ -172,8 +278,9 @@ def test_another_request_or_engine_is_refused(path, finished, monkeypatch):
 
 def test_a_store_ends_on_the_device_that_began_it(path):
     interrupt(path)
+    cluster = SimpleNamespace(nthreads=dict)  # its GPUs need not be here
     with pytest.raises(FileExistsError, match="device='cpu'"):
-        store.Store(path).check(fastq.request.request.Request(**STUDY), "cuda")
+        fastq.simulate(**STUDY, store=path, device="cuda", client=cluster)
 
 
 def test_a_request_that_overflows_can_be_mended(path):
@@ -187,11 +294,28 @@ def test_a_request_that_overflows_can_be_mended(path):
 
 def test_a_second_writer_is_refused(path):
     interrupt(path)
-    with filelock.FileLock(path / results.UNFINISHED / "lock"):
+    with filelock.FileLock(path / files.UNFINISHED / "lock"):
         before = contents(path)
         with pytest.raises(FileExistsError, match="another run"):
             fastq.simulate(**STUDY, store=path)
         assert contents(path) == before
+
+
+@posix_only
+@pytest.mark.filterwarnings("ignore:flock")
+@pytest.mark.parametrize("code", [errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP])
+def test_without_flock_a_killed_run_says_how_to_go_on(path, unbroken, monkeypatch, code):
+    def no_flock(*_):
+        raise OSError(code, os.strerror(code))
+
+    monkeypatch.setattr("fcntl.flock", no_flock)
+    interrupt(path)
+    for name in ("lock", "soft-lock"):
+        (path / files.UNFINISHED / name).write_text("4711\nanother-node\n")
+    with pytest.raises(FileExistsError, match="if that run was killed, delete") as refusal:
+        fastq.simulate(**STUDY, store=path)
+    Path(str(refusal.value).split("delete ")[1].split(" and run")[0]).unlink()
+    assert_same_bits(fastq.simulate(**STUDY, store=path), unbroken)
 
 
 @pytest.mark.parametrize("kind", ["file", "folder", "zarr", "part"])
@@ -215,12 +339,33 @@ def test_a_later_format_asks_for_an_upgrade(tmp_path, unbroken):
         fastq.open(tmp_path / "later.nc")
 
 
-@pytest.mark.parametrize("name", ["format1.zarr", "format1.nc"])
-def test_released_results_open_whole_and_replay(name, tmp_path):
+@pytest.mark.parametrize("ending", ["zarr", "nc"])
+@pytest.mark.parametrize("number", [1, 2])
+def test_released_results_open_whole_and_replay(number, ending, tmp_path):
+    shutil.unpack_archive(ROOT / "tests" / f"format{number}.zip", tmp_path)
+    with fastq.open(tmp_path / f"format{number}.{ending}") as saved:
+        assert saved.attrs["fastq_format"] == number
+        again = fastq.simulate(**fastq.request_of(saved))
+        assert_same_bits(saved, again)
+
+
+def test_a_result_of_other_streams_opens_whole(path, unbroken, monkeypatch):
+    fastq.simulate(**STUDY, store=path)
+    monkeypatch.setattr(results, "STREAMS", results.STREAMS + 1)
+    assert_same_bits(fastq.open(path), unbroken)
+
+
+def test_a_store_left_unfinished_in_format_1_gives_its_request(cli, tmp_path):
     shutil.unpack_archive(ROOT / "tests" / "format1.zip", tmp_path)
-    with fastq.open(tmp_path / name) as saved:
-        assert json.loads(saved.attrs["versions"])["streams"] == results.STREAMS
-        assert_same_bits(saved, fastq.simulate(**fastq.request_of(saved)))
+    study = fastq.request_of(fastq.open("format1.zarr"))
+    (work := tmp_path / "begun.zarr" / files.UNFINISHED).mkdir(parents=True)
+    (tmp_path / "format1.zarr").rename(work / "group")
+    before = contents(work)
+    with pytest.raises(FileExistsError, match="begun in format 1"):
+        fastq.simulate(**study, store="begun.zarr")
+    assert "Unfinished: 0 of" in cli("show", "begun.zarr", "--study", "again.toml")[1]
+    assert cli("run", "again.toml", "--out", "again.zarr")[0] == 0
+    assert contents(work) == before
 
 
 @posix_only
@@ -254,13 +399,14 @@ def test_ctrl_c_stops_a_chunk_that_would_take_minutes():
 
 
 def test_progress_shows_only_where_it_is_watched(capsys, monkeypatch):
+    simulating = import_module("fastq.run.simulate")
     monkeypatch.delitem(sys.modules, "ipykernel", raising=False)
-    monkeypatch.setattr(fastq.simulation, "QUIET_SECONDS", 0)
+    monkeypatch.setattr(simulating, "QUIET_SECONDS", 0)
     fastq.simulate(seeds=10)
     assert capsys.readouterr() == ("", "")
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
     fastq.simulate(seeds=10)
     assert "agents/s" in capsys.readouterr().err
-    monkeypatch.setattr(fastq.simulation, "QUIET_SECONDS", 600)
+    monkeypatch.setattr(simulating, "QUIET_SECONDS", 600)
     fastq.simulate(seeds=10)
     assert capsys.readouterr().err == ""

@@ -3,7 +3,11 @@
 They import what they alone need, so that none waits for SciPy, matplotlib and Zarr together.
 """
 
+import codecs
+import io
+import os
 import sys
+import unicodedata
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from datetime import timedelta
@@ -25,8 +29,18 @@ from fastq.request.seeds import MAX_AGENTS
 from fastq.storage import files, results
 
 MOST_ROWS, MOST_LINES = 40, 80
-PATH = click.Path(path_type=Path)
 NETCDF_ENDINGS = (".nc", ".nc4", ".netcdf")
+
+
+class UserPath(click.Path):
+    """A path that may begin with ~, which not every shell expands."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        files.local_path(param.opts[0] if param else "path", value)  # refuses a URL
+        return Path(os.fsdecode(super().convert(os.path.expanduser(value), param, ctx)))  # noqa: PTH111
+
+
+PATH = UserPath()
 
 device_option = click.option("--device", type=click.Choice(DEVICES), default="cpu", help="Where agents run.")
 
@@ -72,8 +86,10 @@ def audit(out: Path, seeds: int, device: str) -> None:
 
 
 @commands.command()
-@click.argument("study", type=click.Path(exists=True, dir_okay=False, path_type=Path))
-@click.option("--out", type=PATH, help="A Zarr store that resumes, or a netCDF file if it ends in .nc.")
+@click.argument("study", type=UserPath(exists=True, dir_okay=False))
+@click.option(
+    "--out", type=PATH, help="A Zarr store that resumes and grows, or a netCDF file if it ends in .nc."
+)
 @click.option("--set", "overrides", multiple=True, metavar="FIELD=VALUE", help="Override, as in alpha=0.2.")
 @click.option("--seeds", type=click.IntRange(1, MAX_AGENTS), help="Override the number of seeds.")
 @click.option("--threads", type=click.IntRange(1), help="Local threads.  [default: one for each core]")
@@ -109,7 +125,7 @@ def run(
             results.check_same(out, saved, request)
     else:
         if as_netcdf:
-            files.check_writable(out, request.size)
+            files.check_netcdf(out, request.size)
         with _connect(scheduler) if scheduler else nullcontext() as client:
             store = None if as_netcdf else out
             result = fastq.simulate(**arguments, store=store, client=client, threads=threads, device=device)
@@ -119,16 +135,19 @@ def run(
 
 
 @commands.command()
-@click.argument("path", type=click.Path(exists=True, path_type=Path))
+@click.argument("path", type=UserPath(exists=True))
 @click.option("--csv", type=PATH, help="Write the whole summary table to this file.")
 @click.option("--study", type=PATH, help="Write the study file that runs this again.")
 def show(path: Path, csv: Path | None, study: Path | None) -> None:
     """Print a saved result's request, progress and summary."""
     from fastq.cli.overview import summary_table
-    from fastq.storage.store import Store
+    from fastq.storage.progress import survey
 
+    for target in (csv, study):
+        if target and not target.exists():
+            files.check_writable(target)
     unfinished = results.is_unfinished(path)
-    result, done = Store(path).progress() if unfinished else (fastq.open(path), None)
+    result, done = survey(path) if unfinished else (fastq.open(path), None)
     request = Request(**fastq.request_of(result))
     lines = write_study(request).splitlines()
     click.echo(
@@ -189,7 +208,21 @@ def _print_table(frame: pd.DataFrame, title: str, *, lines: bool = False) -> Non
     _console().print(table)
 
 
+def _spell_out(error: UnicodeError) -> tuple[str, int]:
+    """In place of a character that the output's encoding lacks: a Greek letter's name, or an escape."""
+    assert isinstance(error, UnicodeEncodeError)
+    character = error.object[error.start]
+    *kind, name = unicodedata.name(character, "unnamed").lower().split()
+    if kind[:1] != ["greek"] or kind[-1] != "letter":
+        name = "-" if character == "−" else ascii(character)[1:-1]
+    return name.replace("lamda", "lambda"), error.start + 1
+
+
 def main(arguments: Sequence[str] | None = None) -> None:
+    codecs.register_error("fastq", _spell_out)
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="fastq")
     try:
         commands.main(arguments, "fastq", standalone_mode=False)
     except click.exceptions.NoArgsIsHelpError as error:
@@ -197,7 +230,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
         sys.exit(error.exit_code)
     except click.ClickException as error:
         _fail(error.format_message(), error.exit_code)
-    except click.Abort:
+    except click.Abort as error:
+        if isinstance(error.__cause__, EOFError):  # click takes any file that ends early for the keyboard
+            _fail(f"a file ended early: {error.__cause__}", 1)
         _fail("interrupted", 130)
     except (ValueError, OSError, MemoryError, OverflowError, RuntimeError) as error:
         _fail(str(error) or type(error).__name__, 1)

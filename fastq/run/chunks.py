@@ -4,11 +4,10 @@ import math
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
-import numpy as np
-
 from fastq.request.request import Request
+from fastq.storage.tiling import Region, Tiling, box, shape_of
 
-Region = tuple[slice, ...]
+__all__ = ["Chunks", "Region", "shape_of"]
 
 
 class Limits(NamedTuple):
@@ -20,57 +19,64 @@ class Limits(NamedTuple):
 
 LIMITS = {"cpu": Limits(2**21, 2**26, 2**25, 64), "cuda": Limits(2**28, 2**32, 2**28, 2**14)}
 PIECES = 16  # for the workers to share, if the limits allow
+LEAST_STRIDE = 512  # with fewer seeds, pooling their moments would cost as much as finding them
+MOST_VARIANTS = 8  # in a chunk that could do with fewer, because each is a call of its own
 
 
 @dataclass(frozen=True)
-class Chunks:
-    """A regular grid over the sweep's dimensions and `seed`. Each chunk is contiguous in C order."""
+class Chunks(Tiling):
+    """A regular grid over the sweep's dimensions and `seed`.
 
-    whole: tuple[int, ...]
-    shape: tuple[int, ...]
+    A reduction's last digits depend on how its seeds are grouped. So with `reduce`, a chunk has
+    `stride` seeds however many there are in all, and a store can grow to the bits of one run.
+    """
+
+    stride: int = 0
 
     @classmethod
     def plan(cls, request: Request, device: str, free_bytes: int | None = None) -> Self:
         """`free_bytes` is the memory that one chunk may take on a device that has its own."""
-        limits = LIMITS[device]
+        limits, whole = LIMITS[device], request.grid.shape
         updates = max(variant.num_trials * variant.steps for variant in request.grid.variants)
-        share = min(max(request.agents * updates // PIECES, limits.least_updates), limits.most_updates)
-        # Each agent also has a label, indices and perhaps parameters of its own.
-        size = request.bytes_an_agent(request.wanted) + 256
-        least = limits.least_agents * len(request.grid.variants)
-        agents = max(
-            min(share // updates, limits.most_bytes // size), min(least, 8 * limits.most_bytes // size), 1
-        )
-        if free_bytes is not None:
+        size = _bytes_an_agent(request)
+
+        def agents_for(share: int) -> int:
+            least = min(limits.least_agents * len(request.grid.variants), 8 * limits.most_bytes // size)
+            agents = max(min(share // updates, limits.most_bytes // size), least, 1)
+            if free_bytes is None:
+                return agents
             tables = max(math.prod(variant.task.shape) for variant in request.grid.variants)
-            agents = max(min(agents, free_bytes // (2 * size + 64 * tables + 1024)), 1)
-        shape: list[int] = []
-        for length in reversed(request.grid.shape):
-            if not shape and limits.least_agents < agents < length:
-                agents -= agents % limits.least_agents
-            shape.append(max(min(length, agents), 1))
-            agents //= length
-        return cls(request.grid.shape, tuple(reversed(shape)))
+            return max(min(agents, free_bytes // (2 * size + 64 * tables + 1024)), 1)
 
-    @property
-    def grid(self) -> tuple[int, ...]:
-        return tuple(-(-length // size) for length, size in zip(self.whole, self.shape, strict=True))
+        def in_vectors(seeds: int) -> int:
+            return seeds - seeds % limits.least_agents or seeds
 
-    def __len__(self) -> int:
-        return math.prod(self.grid)
+        stride = 0
+        if request.reduce:
+            agents = agents_for(limits.most_updates // 2)
+            # A short stride, shared by many cells, leaves a growing store few seeds to run again.
+            stride = max(agents // _cells_to_share(request), LEAST_STRIDE, limits.least_agents)
+            stride = in_vectors(min(stride, agents))
+            if stride <= whole[-1]:
+                return cls(whole, (*box(whole[:-1], agents // stride), stride), stride)
+        share = min(max(request.agents * updates // PIECES, limits.least_updates), limits.most_updates)
+        agents = max(agents_for(share), whole[-1] if stride else 1)
+        return cls(whole, box(whole, in_vectors(agents) if agents < whole[-1] else agents), stride)
 
-    def region(self, number: int) -> Region:
-        places = map(int, np.unravel_index(number, self.grid))
-        return tuple(
-            slice(place * size, min((place + 1) * size, length))
-            for place, size, length in zip(places, self.shape, self.whole, strict=True)
-        )
-
-    def agents_before(self, number: int) -> int:
-        if number == len(self):
-            return math.prod(self.whole)
-        return int(np.ravel_multi_index([part.start for part in self.region(number)], self.whole))
+    def bytes_a_chunk(self, request: Request) -> int:
+        return math.prod(self.shape) * _bytes_an_agent(request)
 
 
-def shape_of(region: Region) -> tuple[int, ...]:
-    return tuple(part.stop - part.start for part in region)
+def _bytes_an_agent(request: Request) -> int:
+    # Each agent also has a label, indices and perhaps parameters of its own.
+    return request.bytes_an_agent(request.wanted) + 256
+
+
+def _cells_to_share(request: Request) -> int:
+    """How many neighbouring cells can lie in one chunk without bringing it many variants."""
+    cells, variants = 1, 1
+    for length, kinds in zip(request.grid.shape[-2::-1], request.grid.codes.shape[-2::-1], strict=True):
+        if variants * kinds > MOST_VARIANTS:
+            return cells * (MOST_VARIANTS // variants)
+        cells, variants = cells * length, variants * kinds
+    return cells

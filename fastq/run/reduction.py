@@ -1,33 +1,35 @@
 """Pooling the chunks' moments into means and standard deviations over seeds."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
 from fastq.arrays import Array
 from fastq.engine.moments import mean_and_sd, pool
-from fastq.run.chunks import Chunks, shape_of
+from fastq.storage.tiling import Region, relative, shape_of
+
+Moments = dict[str, Array]  # of each reduced variable
 
 
-@dataclass
 class Tally:
-    """How far a run has come. Chunks are taken in order, so no bit depends on the workers."""
+    """The moments of some cells. Each takes its chunks in order of seed, so no bit depends on the workers."""
 
-    done: int = 0
-    running: dict[str, Array] = field(default_factory=dict)  # for the cells that still lack seeds
+    def __init__(self, cells: Region, running: Mapping[str, Array] | None = None) -> None:
+        self.cells = cells
+        self.running = {name: values.copy() for name, values in (running or {}).items()}
 
-    def add(self, chunks: Chunks, moments: Mapping[str, Array], arrays: Mapping[str, Any]) -> "Tally":
-        *cells, seeds = chunks.region(self.done)
-        running = {
-            name: pool(np.stack([self.running[name], new], axis=1)) if seeds.start else new
-            for name, new in moments.items()
+    def add(self, chunk: Region, moments: Moments) -> None:
+        for name, new in moments.items():
+            if name not in self.running:
+                self.running[name] = np.empty((len(new), *shape_of(self.cells), new.shape[-1]))
+            total = self.running[name][:, *relative(chunk[:-1], self.cells)]
+            new = new.reshape(total.shape)
+            total[...] = pool(np.stack([total, new], axis=1)) if chunk[-1].start else new
+
+    def statistics(self) -> dict[str, Array]:
+        """The result's variables, as [*cells, column]."""
+        return {
+            f"{name}_{suffix}": values
+            for name, total in self.running.items()
+            for suffix, values in zip(("mean", "sd"), mean_and_sd(total), strict=True)
         }
-        if seeds.stop < chunks.whole[-1]:
-            return Tally(self.done + 1, running)
-        for name, total in running.items():
-            for suffix, values in zip(("mean", "sd"), mean_and_sd(total), strict=True):
-                target = arrays[f"{name}_{suffix}"]
-                target[*cells, ...] = values.reshape(shape_of(tuple(cells)) + target.shape[len(cells) :])
-        return Tally(self.done + 1)

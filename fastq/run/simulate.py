@@ -2,13 +2,12 @@
 
 import os
 import sys
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
 from numbers import Integral
 from typing import Any
 
-import numpy as np
-import psutil
 import xarray as xr
 from rich.filesize import decimal
 from tqdm import tqdm
@@ -16,14 +15,15 @@ from tqdm import tqdm
 from fastq.config import Config
 from fastq.engine.device import DEVICES, find_device
 from fastq.request.request import Request
+from fastq.run import limits
 from fastq.run.chunks import Chunks
-from fastq.run.reduction import Tally
-from fastq.run.runner import Runner, empty_output
-from fastq.run.workers import on_cluster, on_threads
+from fastq.run.in_memory import fill_arrays
+from fastq.run.workers import Cluster, Threads, Workers
 from fastq.storage.provenance import describe
 
 MAX_THREADS = 4096
 QUIET_SECONDS = 2
+SMALL_BYTES = 2**24  # not worth the time that it takes to ask how much memory is free
 
 
 def simulate(
@@ -55,11 +55,12 @@ def simulate(
     reduce
         Variables to keep as `<name>_mean` and `<name>_sd` over seeds, in flat memory.
     store
-        A Zarr folder to stream to. The same call resumes it, and the result is lazy.
+        A Zarr folder to stream to. The result is lazy. The same call resumes or mends it, and with
+        more seeds grows it.
     client
         A `dask.distributed.Client` to run on, in place of local threads.
     threads
-        The number of local threads. By default, one for each core.
+        The number of local threads. By default, one for each core that this job may use.
     device
         "cpu" or "cuda".
     progress
@@ -77,44 +78,37 @@ def simulate(
     # A cluster's GPUs are on its workers, and need not be here.
     local = find_device(device) if client is None else None
     chunks = Chunks.plan(request, device, local.free_bytes() if local else None)
-
-    def run(chunks: Chunks, arrays: Mapping[str, Any], tally: Tally) -> Generator[Tally]:
-        if local is None:
-            work = on_cluster(request, device, chunks, tally.done, arrays, client)
-        else:
-            work = on_threads(Runner(request, local), chunks, tally.done, arrays, threads or local.threads)
-        with closing(work), _progress(request.agents, chunks.agents_before(tally.done), progress) as show:
-            for moments in work:
-                tally = tally.add(chunks, moments, arrays)
-                show(chunks.agents_before(tally.done))
-                yield tally
-
+    workers: Workers = (
+        Cluster(request, device, client)
+        if local is None
+        else Threads(request, local, threads or _threads_for(request, chunks, local.threads))
+    )
+    attrs, bar = describe(request, device), partial(_progress, progress, request.agents)
     if store is not None:
-        from fastq.storage.store import fill_store  # Zarr is slow to import
+        from fastq.run.streaming import fill_store  # Zarr is slow to import
 
-        return fill_store(store, request, device, chunks, run)
+        return fill_store(store, request, attrs, chunks, workers, bar)
     check_memory(request)
-    arrays = {
-        name: np.empty(array.shape, array.dtype)
-        for name, array in request.arrays.items()
-        if name not in request.record
-    }
-    arrays |= {
-        name: empty_output(request.grid.shape, request.shape_of(name), request.dtype_of(name))
-        for name in request.record
-    }
-    for _ in run(chunks, arrays, Tally()):
-        pass
+    with bar(0) as advance:
+        arrays = fill_arrays(request, chunks, workers, advance)
     # Without `fastpath`, xarray imports all of Dask to see whether these are its arrays.
     variables = {
         name: xr.Variable(each.dims, arrays[name], each.attrs, fastpath=True)
         for name, each in request.arrays.items()
     }
-    return xr.Dataset(variables, request.coords, describe(request, device))
+    return xr.Dataset(variables, request.coords, attrs)
+
+
+def _threads_for(request: Request, chunks: Chunks, most: int) -> int:
+    """One for each core of this job, as far as its memory has room for their chunks."""
+    if len(chunks) == 1:
+        return 1
+    threads, each = min(most, limits.cores()), 2 * chunks.bytes_a_chunk(request)
+    return threads if threads * each < SMALL_BYTES else max(min(threads, limits.free_memory() // each), 1)
 
 
 def check_memory(request: Request) -> None:
-    if request.size > (free := psutil.virtual_memory().available):
+    if request.size > SMALL_BYTES and request.size > (free := limits.free_memory()):
         raise MemoryError(
             f"the result takes {decimal(request.size)}, and {decimal(free)} of memory is free; keep "
             "fewer variables with record=, average over seeds with reduce=, or stream to disk with store="
@@ -122,13 +116,14 @@ def check_memory(request: Request) -> None:
 
 
 @contextmanager
-def _progress(total: int, done: int, wanted: bool | None) -> Iterator[Callable[[int], object]]:
+def _progress(wanted: bool | None, total: int, done: int) -> Iterator[Callable[[int], object]]:
+    """A function that adds agents to the bar."""
     watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
     if not (watched if wanted is None else wanted):
-        yield lambda done: None
+        yield lambda agents: None
         return
     delay = 0 if wanted else QUIET_SECONDS
     with tqdm(
         total=total, initial=done, unit=" agents", unit_scale=True, delay=delay, leave=bool(wanted)
     ) as bar:
-        yield lambda done: bar.update(done - bar.n)
+        yield bar.update

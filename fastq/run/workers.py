@@ -1,87 +1,104 @@
-"""Sharing out chunks among local threads or a Dask cluster. Results come back in order."""
+"""Sharing out jobs among local threads or a Dask cluster. Results come back in order."""
 
 import uuid
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Mapping
+from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from itertools import islice
-from typing import Any
-
-import numpy as np
+from typing import Any, Protocol, TypeVar
 
 from fastq.arrays import Array
+from fastq.engine.device import Device
 from fastq.request.request import Request
-from fastq.run.chunks import Chunks, Region, shape_of
 from fastq.run.remote import Remote, pack
 from fastq.run.runner import Runner, empty_output
+from fastq.storage.tiling import Region, shape_of
 
-Moments = dict[str, Array]
-CHUNKS_A_TASK = 8  # a Dask task costs milliseconds
+Result = TypeVar("Result")
+Job = Callable[[Runner], Result]
+# An adaptive cluster grows only while each core has more than 5 s of tasks waiting.
+TASKS_A_CORE, MOST_TASKS = 256, 2**14
+WAITING_BYTES = 2**28  # of results that wait for the client, for each core
 
 
-def run_chunk(
-    runner: Runner, region: Region, arrays: Mapping[str, Any] | None
-) -> tuple[Moments, dict[str, Array]]:
-    """Run a chunk into NumPy or Zarr `arrays`, or without them return what it recorded."""
-    request = runner.request
-    if arrays is not None and all(isinstance(arrays[name], np.ndarray) for name in request.record):
-        return runner.run(region, {name: arrays[name][region] for name in request.record}), {}
-    recorded = {
+class Workers(Protocol):
+    @property
+    def share_memory(self) -> bool: ...
+
+    def check(self, test: Callable[[], None]) -> None:
+        """Call a function on each worker, so that it can refuse a run before any work."""
+
+    def map(self, jobs: Iterable[Job[Result]], batch: int = 1, sent_bytes: int = 0) -> Generator[Result]:
+        """Where sending has a cost, `batch` jobs go together, and each sends back about `sent_bytes`."""
+
+
+@dataclass(frozen=True)
+class Threads:
+    request: Request
+    device: type[Device]
+    count: int
+    share_memory = True
+
+    def check(self, test: Callable[[], None]) -> None:
+        test()
+
+    def map(self, jobs: Iterable[Job[Result]], batch: int = 1, sent_bytes: int = 0) -> Generator[Result]:
+        runner = Runner(self.request, self.device)
+        runner.compile()
+        pool = ThreadPoolExecutor(self.count, thread_name_prefix="fastq")
+        try:
+            yield from _in_order((pool.submit(job, runner) for job in jobs), lambda: 8 * self.count)
+        finally:
+            runner.stop()
+            pool.shutdown(cancel_futures=True)
+
+
+@dataclass(frozen=True)
+class Cluster:
+    """Each task uses one core. Jobs give the same bytes every time, so Dask may repeat them."""
+
+    request: Request
+    device: str
+    client: Any
+    share_memory = False
+
+    def check(self, test: Callable[[], None]) -> None:
+        for error in self.client.run(test, on_error="return").values():
+            if error is not None:
+                raise error
+
+    def map(self, jobs: Iterable[Job[Result]], batch: int = 1, sent_bytes: int = 0) -> Generator[Result]:
+        key, upcoming = f"fastq-{uuid.uuid4().hex}", iter(jobs)
+        # A task, unlike scattered data, is computed again if its worker dies.
+        remote = self.client.submit(Remote, *pack(self.request, self.device), key=f"request-{key}")
+        futures = (
+            self.client.submit(_Batch(some), remote, key=(key, number), priority=-number)
+            for number, some in enumerate(iter(lambda: list(islice(upcoming, batch)), []))
+        )
+        for results in _in_order(futures, lambda: self._window(sent_bytes)):
+            yield from results
+
+    def _window(self, sent_bytes: int) -> int:
+        cores = max(sum(self.client.nthreads().values()), 1)  # asked each time: workers come and go
+        each = min(TASKS_A_CORE, MOST_TASKS // cores, WAITING_BYTES // max(sent_bytes, 1))
+        return max(each, 4) * cores
+
+
+@dataclass(frozen=True)
+class _Batch:
+    jobs: list[Job[Any]]
+
+    def __call__(self, remote: Remote) -> list[Any]:
+        return [job(remote.runner) for job in self.jobs]
+
+
+def room_for(request: Request, region: Region) -> dict[str, Array]:
+    """Arrays for what a region's agents record."""
+    return {
         name: empty_output(shape_of(region), request.shape_of(name), request.dtype_of(name))
         for name in request.record
     }
-    moments = runner.run(region, recorded)
-    if arrays is None:
-        return moments, recorded
-    for name, values in recorded.items():
-        arrays[name][region] = values
-    return moments, {}
-
-
-def on_threads(
-    runner: Runner, chunks: Chunks, first: int, arrays: Mapping[str, Any], threads: int
-) -> Generator[Moments]:
-    runner.compile()
-    pool = ThreadPoolExecutor(threads, thread_name_prefix="fastq")
-    try:
-        regions = map(chunks.region, range(first, len(chunks)))
-        futures = (pool.submit(run_chunk, runner, region, arrays) for region in regions)
-        for moments, _ in _in_order(futures, lambda: 8 * threads):
-            yield moments
-    finally:
-        runner.stop()
-        pool.shutdown(cancel_futures=True)
-
-
-def on_cluster(
-    request: Request, device: str, chunks: Chunks, first: int, arrays: Mapping[str, Any], client: Any
-) -> Generator[Moments]:
-    """Each task uses one core. Tasks write the same bytes every time, so Dask may repeat them."""
-    shared = {name: arrays[name] for name in request.record}
-    in_memory = any(isinstance(array, np.ndarray) for array in shared.values())
-    key = f"fastq-{uuid.uuid4().hex}"
-    # A task, unlike scattered data, is computed again if its worker dies.
-    runner = client.submit(Remote, *pack(request, device), key=f"request-{key}")
-    slots = max(sum(client.nthreads().values()), 1)
-    batch = 1 if in_memory else min(max((len(chunks) - first) // (4 * slots), 1), CHUNKS_A_TASK)
-
-    def submit(start: int) -> Any:
-        regions = [chunks.region(number) for number in range(start, min(start + batch, len(chunks)))]
-        return client.submit(_run_batch, runner, regions, None if in_memory else shared, key=(key, start))
-
-    futures = map(submit, range(first, len(chunks), batch))
-    # Asked each time, because a cluster's workers come and go.
-    for results in _in_order(futures, lambda: 4 * max(sum(client.nthreads().values()), 1)):
-        for region, moments, recorded in results:
-            for name, values in recorded.items():
-                arrays[name][region] = values
-            yield moments
-
-
-def _run_batch(
-    remote: Remote, regions: list[Region], arrays: Mapping[str, Any] | None
-) -> list[tuple[Any, ...]]:
-    return [(region, *run_chunk(remote.runner, region, arrays)) for region in regions]
 
 
 def _in_order(futures: Iterable[Any], window: Callable[[], int]) -> Generator[Any]:

@@ -3,40 +3,112 @@
 import errno
 import os
 import shutil
+import tempfile
+import time
 import uuid
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Self
 
 import pandas as pd
 import xarray as xr
 from rich.filesize import decimal
 
-MANIFEST = ".fastq-files"
+GROUP = "zarr.json"  # the file that makes a folder a Zarr group
+MANIFEST = "fastq-manifest"  # the folder, in a store, that says what it should hold
+UNFINISHED = "fastq-unfinished"  # the folder, in a store, that new files wait in until all are there
+CLAIMED = ".fastq-files"
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+RETRY_SECONDS = (0.01, 0.03, 0.1, 0.3, 1, 3)
 
 
-def check_writable(path: Path, size: int) -> None:
-    """Refuse, before any work, a path that cannot take `size` bytes."""
-    folder = next(each for each in (path.absolute(), *path.absolute().parents) if each.exists())
+class NoRoom(OSError):
+    """A result would not fit on the disk."""
+
+
+class Damaged(OSError):
+    """A saved result is not as it was written."""
+
+    @classmethod
+    def file(cls, store: Path, path: str, problem: str) -> Self:
+        if not store.exists():
+            return cls(f"{store} has been moved or deleted since it was opened; open it again")
+        return cls(
+            f"{store} is damaged, or has changed since it was opened: {path} {problem}; "
+            "the call or command that made it will mend it"
+        )
+
+
+def local_path(argument: str, given: str | os.PathLike[str]) -> Path:
+    """An absolute path, which no library takes for a URL and no change of folder affects."""
+    if not isinstance(given, str | os.PathLike) or not os.fspath(given) or "://" in os.fspath(given):
+        raise ValueError(f"{argument}: must be a path on this machine, not {given!r}")
+    return Path(os.path.realpath(os.path.expanduser(given)))  # noqa: PTH111 (Path raises on "~name")
+
+
+def check_writable(path: Path, size: int = 0, write: Callable[[Path], object] = Path.touch) -> None:
+    """Refuse, before any work, a path that cannot take `size` bytes. Only a trial shows every cause."""
+    path = local_path("path", path)
+    folder = next(each for each in (path, *path.parents) if os.path.exists(each))  # noqa: PTH110 (never raises)
     if not (folder.is_dir() and os.access(folder, os.W_OK)):
         raise PermissionError(f"{path} cannot be written: {folder} is not a writable folder")
     if size > (free := shutil.disk_usage(folder).free):
-        raise OSError(
+        raise NoRoom(
             errno.ENOSPC,
             f"the result needs {decimal(size)} before compression, and {decimal(free)} of disk is free; "
             "keep fewer variables with record=, or average over seeds with reduce=",
         )
+    try:
+        with tempfile.TemporaryDirectory(prefix=".", dir=folder) as scratch:
+            write_whole(Path(scratch, path.relative_to(folder) if path != folder else "file"), write)
+    except (OSError, UnicodeError) as error:
+        raise OSError(f"{path} cannot be written: {getattr(error, 'strerror', None) or error}") from None
 
 
-def write_whole(path: Path, write: Callable[[Path], object]) -> None:
-    """Write through a draft, so that a failure leaves no half of a file."""
+def patiently(change: Callable[[], object]) -> None:
+    """Windows refuses to replace or delete a file while a reader or a virus scanner has it open."""
+    for seconds in RETRY_SECONDS:
+        try:
+            change()
+            return
+        except PermissionError:
+            time.sleep(seconds)
+    change()
+
+
+def move(source: Path, target: Path) -> None:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    patiently(lambda: source.replace(target))
+
+
+def delete(path: Path) -> None:
+    patiently(lambda: path.unlink(missing_ok=True))
+
+
+@contextmanager
+def drafting(path: Path) -> Iterator[Path]:
+    """A draft that takes the path's place once it is written, so that a failure leaves no half of a file."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{uuid.uuid4().hex}{path.suffix}")
     try:
-        write(draft)
-        draft.replace(path)
+        yield draft
+        patiently(lambda: draft.replace(path))
     finally:
-        draft.unlink(missing_ok=True)
+        delete(draft)
+
+
+def write_whole(path: Path, write: Callable[[Path], object]) -> None:
+    with drafting(local_path("path", path)) as draft:
+        write(draft)
+
+
+def write_bytes(path: Path, content: bytes, *, durable: bool = False) -> None:
+    with drafting(path) as draft, draft.open("wb") as file:
+        file.write(content)
+        if durable:
+            file.flush()
+            os.fsync(file.fileno())
 
 
 def write_new(path: Path, text: str) -> None:
@@ -45,7 +117,7 @@ def write_new(path: Path, text: str) -> None:
         path.is_file() and path.stat().st_size == len(content) and path.read_bytes() == content
     ):
         raise FileExistsError(f"{path} holds something else; choose another path")
-    write_whole(path, lambda draft: draft.write_bytes(content))
+    write_bytes(path, content)
 
 
 def write_netcdf(path: Path, result: xr.Dataset) -> None:
@@ -53,14 +125,21 @@ def write_netcdf(path: Path, result: xr.Dataset) -> None:
     write_whole(path, lambda draft: result.to_netcdf(draft, engine="netcdf4", encoding=encoding))
 
 
+def check_netcdf(path: Path, size: int = 0) -> None:
+    """The netCDF library takes fewer paths than the file system does."""
+    check_writable(path, size, lambda draft: write_netcdf(draft, xr.Dataset()))
+
+
 def claim_folder(folder: Path, names: Iterable[str]) -> None:
     """Make sure that files of these names may be written, or written again, in the folder."""
     if folder.exists() and not folder.is_dir():
         raise FileExistsError(f"{folder} is a file, not a folder")
-    manifest, wanted = folder / MANIFEST, set(names)
+    manifest, wanted = folder / CLAIMED, set(names)
     ours = set(manifest.read_text().split()) if manifest.exists() else set()
     if foreign := sorted(name for name in wanted - ours if (folder / name).exists()):
         raise FileExistsError(f"{folder / foreign[0]} was not made by fastq; choose another folder")
+    if any(name.endswith(".nc") for name in wanted):
+        check_netcdf(folder)
     write_whole(manifest, lambda draft: draft.write_text("\n".join(sorted(ours | wanted))))
 
 

@@ -1,66 +1,154 @@
 """Opening a saved result, and telling whether a request would make it."""
 
+import json
 import os
+from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pydantic_core
 import xarray as xr
 
 from fastq.request.request import Request
+from fastq.request.seeds import Seeds, as_array
+from fastq.storage.files import GROUP, MANIFEST, UNFINISHED, Damaged, local_path
+from fastq.storage.lazy import Watched, identity_of, lazy, seed_index
 from fastq.storage.provenance import request_of
-from fastq.version import FORMAT, STREAMS
-
-# A store is built in this folder inside it, so that until the end it is no Zarr group at all.
-UNFINISHED = "fastq-unfinished"
+from fastq.version import STREAMS, check_format
 
 
 def open(path: str | os.PathLike[str]) -> xr.Dataset:
-    """Open a saved result, Zarr or netCDF, without loading its variables."""
-    path = Path(path).expanduser()
+    """Open a saved result, Zarr or netCDF, without loading its variables.
+
+    A store gives the values that were written to it, or an OSError that names the damaged file.
+    """
+    path = local_path("path", path)
     if not path.exists():
         raise FileNotFoundError(f"{path} does not exist")
     if is_unfinished(path):
         raise ValueError(f"{path} is unfinished; the call or command that began it will resume it")
-    return open_any(path)
+    return _open_store(path) if is_store(path) else _open_other(path)
 
 
 def is_unfinished(path: Path) -> bool:
-    return (path / UNFINISHED).is_dir() and not (path / "zarr.json").exists()
+    return (path / UNFINISHED).is_dir() and not (path / GROUP).exists()
 
 
-def open_any(path: Path) -> xr.Dataset:
-    options: dict[str, Any] = (
-        {"engine": "zarr", "consolidated": False} if path.is_dir() else {"engine": "netcdf4"}
-    )
+def is_store(path: Path) -> bool:
+    """Whether the folder has a manifest or once had, unlike format 1 and what xarray saves."""
+    return (path / MANIFEST).is_dir() or MANIFEST in _members(path)
+
+
+def read_group(path: Path) -> dict[str, Any]:
+    """A Zarr group's metadata, or nothing if it cannot be read."""
     try:
-        result = xr.open_dataset(path, cache=False, **options)
+        group = json.loads((path / GROUP).read_bytes())
+    except (FileNotFoundError, NotADirectoryError, ValueError):
+        return {}
+    return group if isinstance(group, dict) else {}
+
+
+def _members(path: Path) -> list[str]:
+    return list((read_group(path).get("consolidated_metadata") or {}).get("metadata", ()))
+
+
+def _open_store(path: Path) -> xr.Dataset:
+    from fastq.storage import header, manifest  # Zarr is slow to import
+
+    if (contents := manifest.Manifest.load(path)) is None:
+        raise Damaged.file(path, manifest.PATH, "is missing or corrupt")
+    saved = _open_dataset(header.in_memory(contents.read_header(path)), engine="zarr", consolidated=True)
+    variables = {
+        name: lazy(saved.variables[name], partial(shards.read, [path]))
+        for name, shards in contents.layout.variables.items()
+    }
+    return _labelled(saved, variables, None if contents.seeds is None else pd.RangeIndex(*contents.seeds))
+
+
+def _open_other(path: Path) -> xr.Dataset:
+    watched = path / GROUP if (path / GROUP).exists() else path
+    identity = identity_of(watched)
+    if lost := [name for name in _members(path) if not read_group(path / name)]:
+        raise Damaged(f"{path} is damaged: {lost[0]}/{GROUP} is missing or corrupt")
+    try:
+        if path.is_dir():
+            from zarr.storage import LocalStore
+
+            saved = _open_dataset(LocalStore(path, read_only=True), engine="zarr", consolidated=False)
+        else:
+            saved = _open_dataset(path, engine="netcdf4")
     except PermissionError:
         raise
     except (OSError, ValueError, KeyError) as error:
         raise ValueError(f"{path} is not a fastq result: it does not open as Zarr or netCDF") from error
-    if (found := result.attrs.get("fastq_format")) != FORMAT:
-        result.close()
-        if found is None:
-            raise ValueError(f"{path} is not a fastq result")
-        raise ValueError(f"{path} has format {found}, and this fastq reads up to {FORMAT}; upgrade fastq")
-    # Zarr gives text as NumPy's StringDType, which older versions of xarray cannot save as netCDF.
-    for name, labels in list(result.coords.items()):
-        if np.dtype(labels.encoding.get("dtype", labels.dtype)).kind == "T":
-            result.coords[name] = labels.dims, labels.values.astype(object)
+    try:
+        check_format(path, saved.attrs)
+    except ValueError:
+        saved.close()
+        raise
+    variables = {
+        str(name): lazy(each.variable, Watched(each.variable, watched, identity))
+        for name, each in saved.data_vars.items()
+    }
+    return _labelled(saved, variables, None)
+
+
+def _open_dataset(source: Any, **options: Any) -> xr.Dataset:
+    # An index would load its labels, and `seed` may have billions.
+    return xr.open_dataset(source, cache=False, create_default_indexes=False, **options)
+
+
+def _labelled(saved: xr.Dataset, variables: Mapping[str, xr.Variable], seeds: pd.Index | None) -> xr.Dataset:
+    coords: dict[Any, Any] = {}
+    for name, labels in saved.coords.variables.items():
+        if name == "seed" and labels.dims == ("seed",):
+            coords[name] = seed_index(labels) if seeds is None else seeds
+        else:
+            # Zarr gives text as NumPy's StringDType, which older versions of xarray cannot save as netCDF.
+            is_text = np.dtype(labels.encoding.get("dtype", labels.dtype)).kind == "T"
+            coords[name] = (
+                labels.dims,
+                labels.values.astype(object) if is_text else labels.values,
+                labels.attrs,
+            )
+    result = xr.Dataset(variables, coords, saved.attrs)
+    result.set_close(saved.close)
     return result
 
 
-def check_same(path: Path, saved: xr.Dataset, request: Request) -> None:
-    """Refuse a saved result that this request would not have made."""
+def check_same(path: Path, saved: xr.Dataset, request: Request, *, may_grow: bool = False) -> None:
+    """Refuse a saved result that this request would not have made; if it may grow, with its first seeds."""
     streams = pydantic_core.from_json(saved.attrs["versions"])["streams"]
     if streams != STREAMS:
-        raise FileExistsError(f"{path} was made with random streams {streams}, not this fastq's {STREAMS}")
-    if differences := _differences(Request(**request_of(saved)).to_dict(), request.to_dict()):
+        raise FileExistsError(
+            f"{path} was made with random streams {streams}, not this fastq's {STREAMS}; choose another path"
+        )
+    earlier = Request(**request_of(saved))
+    there, here = earlier.to_dict(), request.to_dict()
+    if may_grow and _begins(request.seeds, earlier.seeds):
+        here["seeds"] = there["seeds"]
+        for name, axis in earlier.grid.axes.items():
+            grown = request.grid.axes.get(name)
+            if (
+                grown is not None
+                and "seed" in grown.dims
+                and axis.equals(grown.head(seed=len(earlier.seeds)))
+            ):
+                here["sweep"][name] = there["sweep"][name]
+    if differences := _differences(there, here):
         raise FileExistsError(f"{path} holds a different request: {'; '.join(differences[:5])}")
-    if saved.data_vars and not is_whole(saved, request):  # an unfinished store has only its header
+    if saved.data_vars and not is_whole(saved, request):  # a store's attributes come alone
         raise FileExistsError(f"{path} holds only a part of this result")
+
+
+def _begins(seeds: Seeds, first: Seeds) -> bool:
+    start = seeds[: len(first)]
+    if isinstance(start, range) and isinstance(first, range):
+        return start == first
+    return len(start) == len(first) and np.array_equal(as_array(start), as_array(first))
 
 
 def is_whole(saved: xr.Dataset, request: Request) -> bool:

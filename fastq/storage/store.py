@@ -1,187 +1,192 @@
-"""Streaming a result to a Zarr store that survives a kill. docs/sweeps.md has the format.
+"""A store's folder, through kills and growth. docs/sweeps.md has the format.
 
-The store is built in `UNFINISHED`, beside a checkpoint that counts the chunks known to be
-whole. At the end its parts move up, and last of all the file that makes them a Zarr group.
+New files wait in `UNFINISHED` until the result is whole, and then move up. Each file says what it
+holds, so beginning, resuming, mending and growing are one task: make the files that neither place has.
 """
 
 import errno
-import math
-import os
 import shutil
-import time
-import warnings
-from collections.abc import Callable, Generator, Mapping
-from contextlib import closing
+import uuid
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import filelock
-import numpy as np
-import pydantic_core
 import xarray as xr
-import zarr
-from zarr.codecs import ZstdCodec
 
 from fastq.request.request import Request
-from fastq.request.seeds import as_array
-from fastq.run.chunks import Chunks
-from fastq.run.reduction import Tally
 from fastq.storage import results
-from fastq.storage.files import check_writable
-from fastq.storage.provenance import describe
-from fastq.storage.results import UNFINISHED
+from fastq.storage.files import GROUP, MANIFEST, UNFINISHED, Damaged, delete, move, write_bytes
+from fastq.storage.header import Header
+from fastq.storage.manifest import Manifest
+from fastq.storage.shards import Shards, checksum
+from fastq.storage.tiling import Region
 
-Run = Callable[[Chunks, Mapping[str, Any], Tally], Generator[Tally]]
-CHECKPOINT_SECONDS = 0.25
-FILE_BYTES = 2**21  # larger chunks are split along `trial`, so that a few trials read quickly
-SEEDS_A_FILE = 2**20
-FILE_ENDINGS = (".nc", ".csv", ".tsv", ".xlsx", ".h5", ".json", ".npz", ".zip")
-
-
-def fill_store(
-    where: str | os.PathLike[str], request: Request, device: str, chunks: Chunks, run: Run
-) -> xr.Dataset:
-    """Make, resume or simply open the store. Whatever else is at the path is left as it is."""
-    if "://" in os.fspath(where) or not os.fspath(where):
-        raise ValueError(f"store: must be the path of a folder, not {where!r}")
-    if Path(where).suffix.lower() in FILE_ENDINGS:
-        raise ValueError(f"{where} names a file, but a store is a Zarr folder; end its name in .zarr")
-    store = Store(Path(where).expanduser().absolute())
-    store.check(request, device)
-    if store.work.is_dir() or not store.is_finished:
-        try:
-            store.work.mkdir(parents=True, exist_ok=True)
-            with filelock.FileLock(store.work / "lock", blocking=False):
-                store.check(request, device)  # again, now that nobody else can be writing
-                if not store.is_finished:
-                    store.fill(request, device, chunks, run)
-            shutil.rmtree(store.work, ignore_errors=True)
-        except OverflowError as error:
-            if store.load()[1].done:
-                raise OverflowError(f"{error}; {store.path} can never finish, so delete it") from None
-            shutil.rmtree(store.work)  # it holds no agents, and would refuse the mended request
-            raise
-        except filelock.Timeout:
-            raise FileExistsError(f"{store.path} is being written by another run") from None
-        except OSError as error:
-            if error.errno not in (errno.ENOSPC, errno.EDQUOT):
-                raise
-            raise OSError(
-                error.errno, f"the disk is full; make room, then run this again to resume {store.path}"
-            ) from None
-    return results.open(store.path)
+LOCKS = ("lock", "soft-lock")
+NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.ENOTSUP, errno.EOPNOTSUPP)
 
 
 class Store:
     def __init__(self, path: Path) -> None:
         self.path, self.work = path, path / UNFINISHED
-        self.group, self.checkpoint = self.work / "group", self.work / "checkpoint.npz"
+        self.roots = self.work, self.path
 
-    @property
-    def is_finished(self) -> bool:
-        return (self.path / "zarr.json").exists()
+    def manifests(self, request: Request) -> list[Manifest]:
+        """Those of this request or of its first seeds, the latest first. Anything else is refused."""
+        pending, finished = map(Manifest.load, self.roots)
+        if finished:
+            self._check(finished.attrs, request)
+        elif self.path.exists():
+            self._check_without_manifest(request, pending)
+        if pending and finished and pending.layout.seeds > len(request.seeds):
+            raise FileExistsError(
+                f"{self.path} is growing to {pending.layout.seeds:,} seeds; "
+                f"finish that first, or give it up by deleting {self.work}"
+            )
+        if pending:
+            self._check(pending.attrs, request)
+        return [each for each in (pending, finished) if each]
 
-    def header(self) -> xr.Dataset:
-        """The attributes of a store that has a checkpoint."""
-        return xr.Dataset(attrs=zarr.open_group(self.group, mode="r").attrs.asdict())
-
-    def progress(self) -> tuple[xr.Dataset, int]:
-        """The header of an unfinished store, and the number of agents that it has."""
-        if not self.checkpoint.exists():
-            raise ValueError(f"{self.path} is unfinished, and holds no agents yet")
-        chunks, tally = self.load()
-        return self.header(), chunks.agents_before(tally.done)
-
-    def load(self) -> tuple[Chunks, Tally]:
-        with np.load(self.checkpoint) as saved:
-            running = dict(saved)
-        chunks = Chunks(*(tuple(running.pop(key).tolist()) for key in ("whole", "shape")))
-        return chunks, Tally(int(running.pop("done")), running)
-
-    def save(self, chunks: Chunks, tally: Tally) -> None:
-        draft = self.work / "draft.npz"
-        entries: dict[str, Any] = {"whole": chunks.whole, "shape": chunks.shape, "done": tally.done}
-        entries.update(tally.running)
-        np.savez(draft, **entries)
-        draft.replace(self.checkpoint)
-
-    def check(self, request: Request, device: str) -> None:
-        if self.is_finished:
+    def holds(self, request: Request) -> bool:
+        """Whether the result is here and whole, to the last byte."""
+        if not (self.path / GROUP).exists():
+            return False
+        if not results.is_store(self.path):
             try:
                 saved = results.open(self.path)
             except ValueError as error:
                 raise FileExistsError(str(error)) from None
             results.check_same(self.path, saved, request)
+            return True
+        manifest = Manifest.load(self.path)
+        if manifest is None or manifest.layout.seeds != len(request.seeds):
+            return False
+        self._check(manifest.attrs, request)
+        try:
+            manifest.read_header(self.path)
+        except Damaged:
+            return False
+        return all(each.has(self.path, region) for each in manifest.layout.arrays for region in each.files)
+
+    def has(self, array: Shards, region: Region, *, thorough: bool = True) -> bool:
+        """Whether this file is whole. If so, it is the one that will be read and published."""
+        if array.has(self.work, region, thorough=thorough):
+            return True
+        if (found := array.has(self.path, region, thorough=thorough)) and thorough:
+            delete(self.work / array.path(region))
+        return found
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Keep other runs out. Folders that are left with nothing but the lock go with it."""
+        is_new = not self.path.exists()
+        self.work.mkdir(parents=True, exist_ok=True)
+        lock = _acquire(self.work)
+        try:
+            yield
+        finally:
+            lock.release()
+            with suppress(OSError):
+                if all(each.name in LOCKS for each in self.work.iterdir()):
+                    shutil.rmtree(self.work)
+                    if is_new:
+                        self.path.rmdir()
+
+    def begin(self) -> Path:
+        """Clear away what killed runs left, and return a file by which workers can know this very folder."""
+        for leftover in [*self.work.rglob(".*"), *self.work.glob("run-*")]:
+            with suppress(OSError):  # as for the files that NFS keeps for another machine's readers
+                leftover.unlink()
+        (token := self.work / f"run-{uuid.uuid4().hex}").touch()
+        return token
+
+    def publish(self, manifest: Manifest, header: Header) -> None:
+        """Move the new files up. The folder is no Zarr group until the last of them is in place."""
+        layout = manifest.layout
+        files = header.files({name: layout.variables[name].read(self.roots, []) for name in header.scalars})
+        sums = {path: checksum(content).hex() for path, content in files.items()}
+        delete(self.path / GROUP)
+        replace(manifest, header=sums).save(self.path)
+        for array in layout.arrays:
+            self._move_up(array)
+        for path, content in files.items():
+            write_bytes(self.path / path, content)
+        self._empty_work()
+
+    def tidy(self) -> None:
+        """Remove what a run left that was killed at its very end, but not one that was adding seeds."""
+        if self.work.exists():
+            with suppress(OSError), self.locked():
+                pending, finished = map(Manifest.load, self.roots)
+                if not (pending and finished and pending.layout.seeds > finished.layout.seeds):
+                    self._empty_work()
+
+    def abandon(self) -> bool:
+        """Remove a beginning that holds no agents, and say whether that was so."""
+        if any(file.is_file() for file in self.work.rglob("c*")):  # shards, or the checkpoint
+            return False
+        self._empty_work()
+        return True
+
+    def _empty_work(self) -> None:
+        for each in self.work.iterdir():
+            if each.is_dir():
+                shutil.rmtree(each, ignore_errors=True)
+            elif each.name not in LOCKS:
+                delete(each)
+
+    def _move_up(self, array: Shards) -> None:
+        wanted = set(map(array.path, array.files))
+        for path in sorted(wanted):
+            if (self.work / path).exists():
+                move(self.work / path, self.path / path)
+        for file in (self.path / array.folder).glob("c.*"):  # from before the store grew
+            if f"{array.folder}/{file.name}" not in wanted:
+                delete(file)
+
+    def _check(self, attrs: Mapping[str, Any], request: Request) -> None:
+        results.check_same(self.path, xr.Dataset(attrs=attrs), request, may_grow=True)
+
+    def _check_without_manifest(self, request: Request, pending: Manifest | None) -> None:
+        if self.format_1_attrs():
+            raise FileExistsError(
+                f"{self.path} was begun in format 1, which cannot be resumed; "
+                "delete it, or choose another path"
+            )
+        if pending or (self.path.is_dir() and all(each == self.work for each in self.path.iterdir())):
             return
-        if self.checkpoint.exists():
-            results.check_same(self.path, header := self.header(), request)
-            if (began := pydantic_core.from_json(header.attrs["versions"])["device"]) != device:
-                raise FileExistsError(f"{self.path} was begun with device={began!r}, and must end on it")
-        elif self.path.exists() and not (
-            self.path.is_dir() and {each.name for each in self.path.iterdir()} <= {UNFINISHED}
-        ):
+        if not results.is_store(self.path):
             raise FileExistsError(f"{self.path} holds something else; choose another path")
-        else:
-            check_writable(self.path, request.size)
+        try:
+            self._check(results.read_group(self.path)["attributes"], request)
+        except (KeyError, TypeError, ValueError):
+            raise Damaged(
+                f"{self.path} is damaged: its request is lost from both {GROUP} and {MANIFEST}; "
+                "delete it, or choose another path"
+            ) from None
 
-    def fill(self, request: Request, device: str, chunks: Chunks, run: Run) -> None:
-        if not self.checkpoint.exists():
-            self._create(request, device, chunks)
-            self.save(chunks, Tally())
-        chunks, tally = self.load()
-        if tally.done < len(chunks):
-            # Chunks past the checkpoint are written again, in the room that they already take.
-            on_disk = sum(file.stat().st_size for file in self.group.glob("*/c.*"))
-            check_writable(self.path, request.size - max(request.size * tally.done // len(chunks), on_disk))
-            arrays = {name: zarr.open_array(self.group / name, mode="r+") for name in request.arrays}
-            saved_at = time.monotonic()
-            with closing(run(chunks, arrays, tally)) as tallies:
-                for tally in tallies:
-                    if tally.done == len(chunks) or time.monotonic() > saved_at + CHECKPOINT_SECONDS:
-                        if tally.done == len(chunks):
-                            self._tidy()
-                        self.save(chunks, tally)
-                        saved_at = time.monotonic()
-        for part in sorted(self.group.iterdir(), key=lambda part: part.name == "zarr.json"):
-            part.rename(self.path / part.name)
+    def format_1_attrs(self) -> dict[str, Any]:
+        """The attributes of a store that was left unfinished in format 1, if this is one."""
+        return results.read_group(self.work / "group").get("attributes", {})
 
-    def _create(self, request: Request, device: str, chunks: Chunks) -> None:
-        coords = request.coords
-        has_seeds = coords.pop("seed", None) is not None
-        header = xr.Dataset(coords=coords, attrs=describe(request, device))
-        header.to_zarr(self.group, mode="w", zarr_format=3, consolidated=False)
-        sizes = dict(zip(request.grid.sizes, chunks.shape, strict=True))
-        for name, array in request.arrays.items():
-            shape = {str(dim): sizes.get(str(dim), length) for dim, length in array.sizes.items()}
-            if "trial" in shape:
-                files = -(-math.prod(shape.values()) * array.dtype.itemsize // FILE_BYTES)
-                shape["trial"] = -(-shape["trial"] // files)
-            self._create_array(name, array.shape, shape, array.dtype, array.attrs)
-        if has_seeds:
-            count = len(request.seeds)
-            labels = self._create_array("seed", (count,), {"seed": min(count, SEEDS_A_FILE)}, np.int64, {})
-            for first in range(0, count, SEEDS_A_FILE):
-                labels[first : first + SEEDS_A_FILE] = as_array(request.seeds[first : first + SEEDS_A_FILE])
 
-    def _create_array(
-        self, name: str, shape: tuple[int, ...], chunk: dict[str, int], dtype: Any, attrs: Any
-    ) -> Any:
-        return zarr.create_array(
-            self.group / name,
-            shape=shape,
-            dtype=dtype,
-            chunks=tuple(chunk.values()),
-            dimension_names=list(chunk),
-            attributes=attrs,
-            compressors=ZstdCodec(level=1, checksum=True),
-            chunk_key_encoding={"name": "default", "separator": "."},
-            fill_value=np.nan if np.dtype(dtype).kind == "f" else 0,
-        )
-
-    def _tidy(self) -> None:
-        for leftover in self.group.rglob("*.partial"):  # Zarr's drafts, from writers that were killed
-            leftover.unlink(missing_ok=True)
-        with warnings.catch_warnings():
-            # Plain xarray warns without this metadata, and Zarr warns that it is an extension.
-            warnings.filterwarnings("ignore", "Consolidated metadata")
-            zarr.consolidate_metadata(self.group)
+def _acquire(folder: Path) -> filelock.BaseFileLock:
+    """A lock that ends with its process or, where the file system has none, a file that stands for one."""
+    native, soft = (folder / name for name in LOCKS)
+    lock: filelock.BaseFileLock = filelock.FileLock(native, blocking=False)
+    try:
+        try:
+            lock.acquire()
+        except (OSError, NotImplementedError) as error:
+            if isinstance(error, OSError) and error.errno not in NO_LOCKS:
+                raise
+            lock = filelock.SoftFileLock(soft, blocking=False)
+            lock.acquire()
+    except filelock.Timeout:
+        raise FileExistsError(
+            f"{folder.parent} is being written by another run; if that run was killed, "
+            f"delete {lock.lock_file} and run this again"
+        ) from None
+    return lock

@@ -1,4 +1,4 @@
-"""Kill a run at random moments, resume it each time, and compare it with an unbroken run."""
+"""Kill a store at random moments as it is made and grown, and compare it with an unbroken run."""
 
 import os
 import random
@@ -6,9 +6,10 @@ import signal
 import sys
 import time
 import warnings
+from pathlib import Path
 
 import fastq
-import fastq.storage.store
+import fastq.run.streaming
 from tests.helpers import assert_same_bits
 
 KILLS = 20
@@ -19,7 +20,7 @@ study = {
     "record": ["found_natural", "visits"],
     "reduce": ["mean_rpe"],
 }
-fastq.storage.store.CHECKPOINT_SECONDS = 0
+fastq.run.streaming.CHECKPOINT_SECONDS = 0
 fastq.simulate(**study | {"seeds": 1})
 began = time.perf_counter()
 unbroken = fastq.simulate(**study)
@@ -30,6 +31,9 @@ moments, kills, number = random.Random(0), 0, 0
 while kills < KILLS:
     path = f"{sys.argv[1]}{number}"
     if not (child := os.fork()):
+        if not Path(f"{path}-grows").exists():
+            fastq.simulate(**study | {"seeds": 150_000}, store=path)
+            Path(f"{path}-grows").touch()
         fastq.simulate(**study, store=path)
         os._exit(0)
     time.sleep(moments.uniform(0, whole / 3))
