@@ -128,3 +128,11 @@ def test_no_optimum_without_discounting():
 def test_an_environment_without_a_table_is_refused():
     with pytest.raises(ValueError, match="no transition table"):
         World.from_gymnasium(gymnasium.make("CartPole-v1"))
+
+
+@pytest.mark.parametrize("protocol", ["walk", "sweep"])
+def test_a_choice_takes_one_step(protocol):
+    config = Config(world=worlds.choice(0.5, 2), protocol=protocol, addicted=False, alpha=0, num_trials=20)
+    result = fastq.simulate(config, seeds=3, record=["steps", "mean_rpe", "step_action"])
+    assert (result.steps == 1).all()
+    np.testing.assert_array_equal(result.mean_rpe, np.array([0.5, 2])[result.step_action.isel(step=0)])

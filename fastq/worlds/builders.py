@@ -1,7 +1,7 @@
 """Ready-made worlds."""
 
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Literal
 
 from fastq.worlds.world import MAX_STATES, Transition, World
 
@@ -44,17 +44,11 @@ def chain(
 
 def choice(drug_reward: float = 0.8, natural_reward: float = 1.0) -> World:
     """One choice a trial, between a drug and a natural alternative."""
-    outcomes: dict[str, dict[str, Any]] = {
-        "drug": {"reward": drug_reward, "drug": True},
-        "alternative": {"reward": natural_reward, "natural": True},
-    }
-    choices = [
-        Transition(state="choice", action=name, next_state=name, **pays) for name, pays in outcomes.items()
+    transitions = [
+        Transition(state="choice", action="drug", reward=drug_reward, drug=True, terminal=True),
+        Transition(state="choice", action="alternative", reward=natural_reward, natural=True, terminal=True),
     ]
-    ends = [
-        Transition(state=state, action=action, terminal=True) for state in outcomes for action in outcomes
-    ]
-    return World(transitions=choices + ends, start="choice", name="choice")
+    return World(transitions=transitions, start="choice", name="choice")
 
 
 def corridor(num_states: int = 5, reward: float = 1.0, *, drug: bool = True) -> World:

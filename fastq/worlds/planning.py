@@ -227,6 +227,19 @@ class _Assessor:
         return values, values if self.gross is self.rewards else solve(gross)
 
 
+def optimal_q(world: Backups, rewards: Array, gamma: float, start: Array) -> Array:
+    """Q*[state, action] for `rewards[kind]`, unless an agent from a `start` state has no optimum."""
+    ((_, found),) = Planner(world).solve(np.array([gamma], float), rewards[:, None])
+    values = found.values[:, 0]
+    if np.isinf(values[start]).any():
+        raise ValueError(f"gamma={gamma} gives this world no finite optimum; use a smaller gamma")
+    if np.isnan(values[world.reachable(start)]).any():
+        raise ValueError(f"gamma={gamma} leaves this world's optimum undecided; use a smaller gamma")
+    with np.errstate(invalid="ignore"):
+        returns = rewards[world.kind] + gamma * np.append(values, 0)[world.next_state]
+        return world.mean(returns[:, None]).reshape(world.states, world.actions)
+
+
 def _rounded(numbers: Array) -> Array:
     fractions, exponents = np.frexp(numbers)
     return np.ldexp(np.rint(fractions * 2**ROUGH_BITS), exponents - ROUGH_BITS)

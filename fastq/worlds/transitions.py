@@ -1,0 +1,242 @@
+"""A world's transitions as they were given: a sequence to its user, and columns inside."""
+
+import hashlib
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
+from numbers import Real
+from typing import Any, NamedTuple, Self, overload
+
+import numpy as np
+import pandas as pd
+from pydantic import TypeAdapter, model_validator
+from pydantic_core import core_schema
+
+from fastq.arrays import Array
+from fastq.checks import Checked
+from fastq.worlds.names import Label, as_label, place
+from fastq.worlds.packing import pack, unpack
+
+MAX_STATES, MAX_ACTIONS, MAX_TRANSITIONS = 100_000, 64, 2_000_000
+MOST_LISTED = 10_000  # more are saved as packed columns
+ROUNDING = 1e-6  # of a probability that was worked out in float32, or as 1 less the others
+
+
+class Transition(Checked):
+    """One outcome of taking `action` in `state`. A terminal one needs no `next_state`."""
+
+    state: Label
+    action: Label
+    next_state: Label | None = None
+    probability: float = 1.0
+    reward: float = 0.0
+    drug: bool = False
+    natural: bool = False
+    terminal: bool = False
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        for fault, message in _faults(self, self.next_state is None):
+            if fault:
+                raise ValueError(f"{place(self.state, self.action)}: {message.format_map(vars(self))}")
+        return self
+
+
+def _faults(of: "Transition | Columns", leads_nowhere: Any) -> list[tuple[Any, str]]:
+    """The rules for one transition, or for columns of them."""
+    infinite = (of.probability - of.probability != 0, of.reward - of.reward != 0)
+    return [
+        (leads_nowhere > of.terminal, "give next_state, or terminal = true"),
+        (infinite[0], "probability must be finite, not {probability}"),
+        (infinite[1] & (of.probability > 0), "reward must be finite, not {reward}"),
+        (of.probability < -ROUNDING, "probability {probability} is negative"),
+    ]
+
+
+class Columns(NamedTuple):
+    """`Transition`'s fields. States and actions are positions among names, and no next state is -1."""
+
+    state: Array
+    action: Array
+    next_state: Array
+    probability: Array
+    reward: Array
+    drug: Array
+    natural: Array
+    terminal: Array
+
+
+DTYPES = dict(zip(Columns._fields, ("i4", "i1", "i4", "f8", "f8", "?", "?", "?"), strict=True))
+DEFAULTS = {name: field.default for name, field in Transition.model_fields.items() if not field.is_required()}
+_ONE_BY_ONE = TypeAdapter(dict[int, Transition], config={"defer_build": True})
+
+
+class Transitions(Sequence[Transition]):
+    """Acts as a tuple of `Transition`, with no Python object for each."""
+
+    def __init__(self, states: Sequence[Label], actions: Sequence[Label], columns: Columns) -> None:
+        """The names are in the order of their first use, as a state and then as a next state.
+
+        The columns become this object's own.
+        """
+        check_size(len(states), len(actions), len(columns.state))
+        self.states, self.actions = tuple(states), tuple(actions)
+        self.columns = columns = Columns(*map(np.ascontiguousarray, columns, DTYPES.values()))
+        with np.errstate(invalid="ignore"):
+            faults = _faults(columns, columns.next_state < 0)
+        for fault, _ in faults:
+            for number in np.flatnonzero(fault)[:1].tolist():
+                (row,) = self._rows(slice(number, number + 1))
+                Transition(**row)  # says what is wrong
+        columns.reward[~np.isfinite(columns.reward)] = 0  # what cannot happen often has no reward worked out
+        columns.reward[:] += 0.0  # -0.0 would be saved as 0.0, and so make another world
+
+    @classmethod
+    def of(cls, given: Any) -> Self:
+        """From dicts or `Transition`s, or from what `to_plain` makes."""
+        if isinstance(given, cls):
+            return given
+        if isinstance(given, Mapping) and "columns" in given:
+            return cls._unpack(given)
+        if isinstance(given, str | Mapping | Transition) or not isinstance(given, Iterable):
+            raise ValueError(f"must be a list of dicts, not {type(given).__name__}")
+        rows = [vars(row) if isinstance(row, Transition) else row for row in given]
+        check_size(0, 0, len(rows))
+        try:
+            return cls._read(rows)
+        except (KeyError, TypeError, ValueError, OverflowError):
+            pass
+        # Pydantic is far slower, but converts whatever can be, and finds the first fault.
+        return cls._read([vars(_ONE_BY_ONE.validate_python({i: row})[i]) for i, row in enumerate(rows)])
+
+    @classmethod
+    def _read(cls, rows: Sequence[Any]) -> Self:
+        """Raises at anything but dicts of names and plain numbers."""
+        if set(map(type, rows)) != {dict} or not (fields := set().union(*rows)) <= DTYPES.keys():
+            raise TypeError
+        states: dict[Label, int] = {}
+        actions: dict[Label, int] = {}
+        columns = [
+            _numbered([row["state"] for row in rows], states),
+            _numbered([row["action"] for row in rows], actions),
+            _numbered([row.get("next_state") for row in rows], states, {None: -1}),
+        ]
+        for field in Columns._fields[3:]:
+            default = DEFAULTS[field]
+            values = [row.get(field, default) for row in rows] if field in fields else [default]
+            if not all(issubclass(kind, Real | np.bool) for kind in set(map(type, values))):
+                raise TypeError
+            columns.append(np.full(len(rows), as_column(field, np.array(values, float))))
+        return cls(list(states), list(actions), Columns(*columns))
+
+    @classmethod
+    def _unpack(cls, packed: Mapping[str, Any]) -> Self:
+        try:
+            states, actions = (list(map(as_label, packed[names])) for names in ("states", "actions"))
+            check_size(len(states), len(actions), count := packed["count"])
+            columns = Columns(**{name: unpack(column, count) for name, column in packed["columns"].items()})
+            ranges = (0, len(states)), (0, len(actions)), (-1, len(states))
+            for column, (low, high) in zip(columns, ranges, strict=False):
+                if not low <= column.min() <= column.max() < high:
+                    raise ValueError("a name is missing")
+        except (AttributeError, KeyError, TypeError, ValueError) as error:
+            raise ValueError(f"the packed columns are damaged: {error}") from None
+        return cls(states, actions, columns)
+
+    def to_plain(self, info: core_schema.SerializationInfo) -> Any:
+        if info.mode == "json" and len(self) > MOST_LISTED:
+            columns = {name: pack(column) for name, column in self.columns._asdict().items()}
+            return {"count": len(self), "states": self.states, "actions": self.actions, "columns": columns}
+        omitted = DEFAULTS if info.exclude_defaults else {"next_state": None} if info.exclude_none else {}
+        return [
+            {field: value for field, value in row.items() if field not in omitted or value != omitted[field]}
+            for row in self._rows(slice(None))
+        ]
+
+    @classmethod
+    def __get_pydantic_core_schema__(cls, *_: Any) -> core_schema.CoreSchema:
+        plain = core_schema.plain_serializer_function_ser_schema(cls.to_plain, info_arg=True)
+        return core_schema.no_info_plain_validator_function(cls.of, serialization=plain)
+
+    def _rows(self, part: slice) -> Iterator[dict[str, Any]]:
+        for state, action, after, *rest in zip(
+            *(column[part].tolist() for column in self.columns), strict=True
+        ):
+            names = self.states[state], self.actions[action], self.states[after] if after >= 0 else None
+            yield dict(zip(Columns._fields, (*names, *rest), strict=True))
+
+    @property
+    def acting_states(self) -> tuple[Label, ...]:
+        return self.states[: self.columns.state.max() + 1]
+
+    def __len__(self) -> int:
+        return len(self.columns.state)
+
+    @overload
+    def __getitem__(self, index: int) -> Transition: ...
+    @overload
+    def __getitem__(self, index: slice) -> tuple[Transition, ...]: ...
+    def __getitem__(self, index: int | slice) -> Transition | tuple[Transition, ...]:
+        if isinstance(index, slice):
+            return tuple(Transition.model_construct(**row) for row in self._rows(index))
+        number = range(len(self))[index]
+        return self[number : number + 1][0]
+
+    def __iter__(self) -> Iterator[Transition]:
+        for first in range(0, len(self), MOST_LISTED):
+            yield from self[first : first + MOST_LISTED]
+
+    def __add__(self, other: Iterable[Any]) -> tuple[Any, ...]:
+        return (*self, *other)
+
+    def __radd__(self, other: Iterable[Any]) -> tuple[Any, ...]:
+        return (*other, *self)
+
+    @cached_property
+    def digest(self) -> str:
+        digest = hashlib.sha256(repr((self.states, self.actions)).encode())
+        for column in self.columns:
+            digest.update(column.data)
+        return digest.hexdigest()
+
+    def __hash__(self) -> int:
+        return hash(self.digest)
+
+    def __eq__(self, other: object) -> bool:
+        if isinstance(other, Transitions):
+            return self.digest == other.digest
+        return isinstance(other, tuple) and len(other) == len(self) and self[:] == other
+
+    def __repr__(self) -> str:
+        return repr(self[:]) if len(self) <= 100 else f"({self[0]!r}, and {len(self) - 1:,} more)"
+
+
+def check_size(states: int, actions: int, transitions: int) -> None:
+    sizes = {"states": (states, MAX_STATES), "actions": (actions, MAX_ACTIONS)}
+    for kind, (count, limit) in (sizes | {"transitions": (transitions, MAX_TRANSITIONS)}).items():
+        if count > limit:
+            raise ValueError(f"a world has at most {limit:,} {kind}, not {count:,}")
+    if transitions < 1:
+        raise ValueError("a world has at least 1 transition")
+
+
+def as_column(field: str, values: Array) -> Array:
+    """Numbers as a probability, a reward or a flag."""
+    column = values.astype(DTYPES[field], copy=False)
+    if column.dtype == bool and (wrong := values[column != values]).size:
+        raise ValueError(f"{field} must be true or false, not {wrong[0]}")
+    return column
+
+
+def _numbered(names: list[Any], known: dict[Label, int], special: Mapping[Any, int] = {}) -> Array:
+    """Each name's position in `known`, to which new ones are added."""
+    if (
+        set(map(type, names)) == {int} and (array := np.array(names)).dtype.kind == "i"
+    ):  # several times faster
+        codes, distinct = pd.factorize(array)
+        numbers = [known.setdefault(as_label(name), len(known)) for name in distinct.tolist()]
+        return np.array(numbers, np.int32)[codes]
+    by_name = {
+        name: special[name] if name in special else known.setdefault(as_label(name), len(known))
+        for name in dict.fromkeys(names)
+    }
+    return np.fromiter(map(by_name.__getitem__, names), np.int32, len(names))
