@@ -183,8 +183,16 @@ def test_a_result_that_is_renamed_or_replaced_under_a_reader(finished, tmp_path,
             saved.q_final.load()
 
 
-def test_a_format_1_store_that_lost_a_variable_says_so(tmp_path):
+@pytest.mark.parametrize(
+    ("file", "how", "message"),
+    [
+        ("regret/zarr.json", "deleted", "regret/zarr.json is missing"),
+        ("visits/c.0.0.0.0", "deleted", "visits/c.0.0.0.0 is missing"),
+        ("regret/c.0.0.0", "zeroed", "regret cannot be read"),
+    ],
+)
+def test_damage_that_format_1_can_show(tmp_path, file, how, message):
     shutil.unpack_archive(ROOT / "tests" / "format1.zip", tmp_path)
-    shutil.rmtree(tmp_path / "format1.zarr" / "regret")
-    with pytest.raises(OSError, match=r"regret/zarr\.json is missing"):
-        fastq.open(tmp_path / "format1.zarr")
+    harm(tmp_path / "format1.zarr" / file, how, None)
+    with pytest.raises(OSError, match=message):
+        fastq.open(tmp_path / "format1.zarr").load()

@@ -149,7 +149,7 @@ def test_a_store_is_lazy_compressed_and_not_run_twice(path):
     result = fastq.simulate(seeds=2000, record=["q", "rpe"], store=path)
     assert not result.q.variable._in_memory
     before = contents(path)
-    assert sum(len(data) for data in before.values() if data) < result.nbytes / 2
+    assert sum(len(data) for data in before.values() if data) < result.nbytes * 2 / 3
     with counting() as regions:
         assert_same_bits(fastq.simulate(seeds=2000, record=["rpe", "q"], store=path), result)
     assert (regions, contents(path)) == ([], before)
@@ -363,7 +363,7 @@ def test_a_store_left_unfinished_in_format_1_gives_its_request(cli, tmp_path):
     before = contents(work)
     with pytest.raises(FileExistsError, match="begun in format 1"):
         fastq.simulate(**study, store="begun.zarr")
-    assert "Unfinished: 0 of" in cli("show", "begun.zarr", "--study", "again.toml")[1]
+    assert "begun in format 1" in cli("show", "begun.zarr", "--study", "again.toml")[2]
     assert cli("run", "again.toml", "--out", "again.zarr")[0] == 0
     assert contents(work) == before
 

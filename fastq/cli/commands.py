@@ -26,7 +26,7 @@ from fastq.cli.study import read_study, write_study
 from fastq.engine.device import DEVICES
 from fastq.request.request import Request
 from fastq.request.seeds import MAX_AGENTS
-from fastq.storage import files, results
+from fastq.storage import files, format1, results
 
 MOST_ROWS, MOST_LINES = 40, 80
 NETCDF_ENDINGS = (".nc", ".nc4", ".netcdf")
@@ -155,6 +155,8 @@ def show(path: Path, csv: Path | None, study: Path | None) -> None:
     )
     if study:
         files.write_new(study, write_study(request))
+    if format1.unfinished_attrs(path):
+        raise ValueError(f"{path} {format1.CANNOT_RESUME}")
     if done is not None:
         click.echo(
             f"Unfinished: {done:,} of {request.agents:,} agents ({done / request.agents:.0%}). "
@@ -163,9 +165,9 @@ def show(path: Path, csv: Path | None, study: Path | None) -> None:
         if csv:
             raise ValueError(f"{path} is unfinished, so it has no summary to write")
         return
+    table = summary_table(result)
     part = "" if results.is_whole(result, request) else "a selection from "
     click.echo(f"Finished: {part}{request.agents:,} agents, {decimal(result.nbytes)} before compression.")
-    table = summary_table(result)
     shown = table.head(MOST_ROWS).drop(columns=["median", "iqm"], errors="ignore").dropna(axis=1, how="all")
     _print_table(shown, "Over seeds, with 95% intervals")
     if len(table) > MOST_ROWS:

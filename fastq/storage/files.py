@@ -1,6 +1,7 @@
 """Writing files without ever harming one that fastq did not make."""
 
 import errno
+import json
 import os
 import shutil
 import tempfile
@@ -9,7 +10,7 @@ import uuid
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import pandas as pd
 import xarray as xr
@@ -45,6 +46,15 @@ def local_path(argument: str, given: str | os.PathLike[str]) -> Path:
     if not isinstance(given, str | os.PathLike) or not os.fspath(given) or "://" in os.fspath(given):
         raise ValueError(f"{argument}: must be a path on this machine, not {given!r}")
     return Path(os.path.realpath(os.path.expanduser(given)))  # noqa: PTH111 (Path raises on "~name")
+
+
+def read_metadata(folder: Path) -> dict[str, Any]:
+    """That of a Zarr group or array, or nothing if it cannot be read."""
+    try:
+        metadata = json.loads((folder / GROUP).read_bytes())
+    except (FileNotFoundError, NotADirectoryError, ValueError):
+        return {}
+    return metadata if isinstance(metadata, dict) else {}
 
 
 def check_writable(path: Path, size: int = 0, write: Callable[[Path], object] = Path.touch) -> None:
@@ -139,7 +149,7 @@ def claim_folder(folder: Path, names: Iterable[str]) -> None:
     if foreign := sorted(name for name in wanted - ours if (folder / name).exists()):
         raise FileExistsError(f"{folder / foreign[0]} was not made by fastq; choose another folder")
     if any(name.endswith(".nc") for name in wanted):
-        check_netcdf(folder)
+        check_netcdf(folder / "any.nc")
     write_whole(manifest, lambda draft: draft.write_text("\n".join(sorted(ours | wanted))))
 
 

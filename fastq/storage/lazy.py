@@ -16,7 +16,7 @@ from xarray.backends import BackendArray
 from xarray.core import indexing
 
 from fastq.arrays import Array
-from fastq.storage.files import Damaged
+from fastq.storage.files import GROUP, Damaged
 
 LABELS_A_READ = 2**22
 Read = Callable[[Sequence[Any]], Array]  # from a rising slice or array for each dimension
@@ -44,25 +44,28 @@ class _OnDemand(BackendArray):
 class Watched:
     """Reads a variable that xarray opened, while the file that stands for the result stays the same."""
 
+    name: str
     variable: xr.Variable
-    file: Path
+    path: Path
     identity: tuple[int, ...] | None
 
     def __call__(self, picks: Sequence[Any]) -> Array:
         try:
             values = self.variable[tuple(picks)].values
+        except (RuntimeError, ValueError) as error:
+            raise Damaged(f"{self.path} is damaged: {self.name} cannot be read ({error})") from error
         finally:
-            if identity_of(self.file) != self.identity:
-                raise Damaged(f"{self.file} has moved or changed since it was opened; open it again")
+            if identity_of(self.path) != self.identity:
+                raise Damaged(f"{self.path} has moved or changed since it was opened; open it again")
         if "seed" not in self.variable.dims:
             return values
         order = np.roll(range(values.ndim), -1 - self.variable.dims.index("seed"))
         return np.ascontiguousarray(values.transpose(order)).transpose(np.argsort(order))
 
 
-def identity_of(file: Path) -> tuple[int, ...] | None:
+def identity_of(path: Path) -> tuple[int, ...] | None:
     try:
-        status = file.stat()
+        status = (path / GROUP if (path / GROUP).exists() else path).stat()
     except (FileNotFoundError, NotADirectoryError):
         return None
     return status.st_ino, status.st_size, status.st_mtime_ns

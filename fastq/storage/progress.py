@@ -9,6 +9,7 @@ import numpy as np
 import xarray as xr
 
 from fastq.arrays import Array
+from fastq.storage import format1
 from fastq.storage.files import Damaged, write_bytes
 from fastq.storage.layout import Layout
 from fastq.storage.manifest import Manifest
@@ -97,7 +98,7 @@ class Progress:
 def survey(path: Path) -> tuple[xr.Dataset, int]:
     """The attributes of an unfinished store, and the number of agents in it that need not run again."""
     store = Store(path)
-    if attrs := store.format_1_attrs():
+    if attrs := format1.unfinished_attrs(path):
         return xr.Dataset(attrs=attrs), 0
     manifest = Manifest.load(store.work) or Manifest.load(store.path)
     if manifest is None:

@@ -1,6 +1,5 @@
 """Opening a saved result, and telling whether a request would make it."""
 
-import json
 import os
 from collections.abc import Mapping
 from functools import partial
@@ -14,7 +13,8 @@ import xarray as xr
 
 from fastq.request.request import Request
 from fastq.request.seeds import Seeds, as_array
-from fastq.storage.files import GROUP, MANIFEST, UNFINISHED, Damaged, local_path
+from fastq.storage import format1
+from fastq.storage.files import GROUP, MANIFEST, UNFINISHED, Damaged, local_path, read_metadata
 from fastq.storage.lazy import Watched, identity_of, lazy, seed_index
 from fastq.storage.provenance import request_of
 from fastq.version import STREAMS, check_format
@@ -29,6 +29,8 @@ def open(path: str | os.PathLike[str]) -> xr.Dataset:
     if not path.exists():
         raise FileNotFoundError(f"{path} does not exist")
     if is_unfinished(path):
+        if format1.unfinished_attrs(path):
+            raise ValueError(f"{path} is unfinished: it {format1.CANNOT_RESUME}")
         raise ValueError(f"{path} is unfinished; the call or command that began it will resume it")
     return _open_store(path) if is_store(path) else _open_other(path)
 
@@ -42,17 +44,8 @@ def is_store(path: Path) -> bool:
     return (path / MANIFEST).is_dir() or MANIFEST in _members(path)
 
 
-def read_group(path: Path) -> dict[str, Any]:
-    """A Zarr group's metadata, or nothing if it cannot be read."""
-    try:
-        group = json.loads((path / GROUP).read_bytes())
-    except (FileNotFoundError, NotADirectoryError, ValueError):
-        return {}
-    return group if isinstance(group, dict) else {}
-
-
 def _members(path: Path) -> list[str]:
-    return list((read_group(path).get("consolidated_metadata") or {}).get("metadata", ()))
+    return list((read_metadata(path).get("consolidated_metadata") or {}).get("metadata", ()))
 
 
 def _open_store(path: Path) -> xr.Dataset:
@@ -69,10 +62,8 @@ def _open_store(path: Path) -> xr.Dataset:
 
 
 def _open_other(path: Path) -> xr.Dataset:
-    watched = path / GROUP if (path / GROUP).exists() else path
-    identity = identity_of(watched)
-    if lost := [name for name in _members(path) if not read_group(path / name)]:
-        raise Damaged(f"{path} is damaged: {lost[0]}/{GROUP} is missing or corrupt")
+    identity = identity_of(path)
+    format1.check_files(path, _members(path))
     try:
         if path.is_dir():
             from zarr.storage import LocalStore
@@ -90,7 +81,7 @@ def _open_other(path: Path) -> xr.Dataset:
         saved.close()
         raise
     variables = {
-        str(name): lazy(each.variable, Watched(each.variable, watched, identity))
+        str(name): lazy(each.variable, Watched(str(name), each.variable, path, identity))
         for name, each in saved.data_vars.items()
     }
     return _labelled(saved, variables, None)

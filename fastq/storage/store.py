@@ -17,8 +17,8 @@ import filelock
 import xarray as xr
 
 from fastq.request.request import Request
-from fastq.storage import results
-from fastq.storage.files import GROUP, MANIFEST, UNFINISHED, Damaged, delete, move, write_bytes
+from fastq.storage import format1, results
+from fastq.storage.files import GROUP, MANIFEST, UNFINISHED, Damaged, delete, move, read_metadata, write_bytes
 from fastq.storage.header import Header
 from fastq.storage.manifest import Manifest
 from fastq.storage.shards import Shards, checksum
@@ -150,26 +150,19 @@ class Store:
         results.check_same(self.path, xr.Dataset(attrs=attrs), request, may_grow=True)
 
     def _check_without_manifest(self, request: Request, pending: Manifest | None) -> None:
-        if self.format_1_attrs():
-            raise FileExistsError(
-                f"{self.path} was begun in format 1, which cannot be resumed; "
-                "delete it, or choose another path"
-            )
+        if format1.unfinished_attrs(self.path):
+            raise FileExistsError(f"{self.path} {format1.CANNOT_RESUME}")
         if pending or (self.path.is_dir() and all(each == self.work for each in self.path.iterdir())):
             return
         if not results.is_store(self.path):
             raise FileExistsError(f"{self.path} holds something else; choose another path")
         try:
-            self._check(results.read_group(self.path)["attributes"], request)
+            self._check(read_metadata(self.path)["attributes"], request)
         except (KeyError, TypeError, ValueError):
             raise Damaged(
                 f"{self.path} is damaged: its request is lost from both {GROUP} and {MANIFEST}; "
                 "delete it, or choose another path"
             ) from None
-
-    def format_1_attrs(self) -> dict[str, Any]:
-        """The attributes of a store that was left unfinished in format 1, if this is one."""
-        return results.read_group(self.work / "group").get("attributes", {})
 
 
 def _acquire(folder: Path) -> filelock.BaseFileLock:
