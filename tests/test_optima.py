@@ -13,7 +13,7 @@ from scipy.optimize import linprog
 
 import fastq
 from fastq import Config, World, worlds
-from fastq.worlds import elimination
+from fastq.worlds import assessment
 from fastq.worlds.optima import Optima
 from fastq.worlds.planning import Planner
 
@@ -42,7 +42,8 @@ def solve(world, gamma):
 @pytest.fixture(params=["elimination", "scipy"])
 def either_solver(request, monkeypatch):
     if request.param == "scipy":
-        monkeypatch.setattr(elimination, "MOST_EDGES", -1)
+        monkeypatch.setattr(assessment, "MOST_SMALL_EDGES", 0)
+        monkeypatch.setattr(assessment, "BEARABLE_STEPS", 0)
 
 
 def awkward_world(rng, gamma):
@@ -232,7 +233,35 @@ def test_a_large_world_that_mixes_fast(gamma):
     np.testing.assert_allclose(solve(world, gamma)[0], gaps.ravel(), atol=1e-6)
 
 
-def test_a_problem_has_the_same_bits_in_any_cohort():
+@pytest.mark.parametrize(("gamma", "cost"), [(0.5, 0), (1, 1)])
+def test_mirrored_paths_across_a_slippery_grid_tie(gamma, cost):
+    side, headings = 90, [(0, 1), (1, 0), (0, -1), (-1, 0)]
+
+    def move(row, column, action, slip, chance):
+        down, right = headings[(action + slip) % 4]
+        after = min(max(row + down, 0), side - 1) * side + min(max(column + right, 0), side - 1)
+        is_goal = after == side**2 - 1
+        return step(row * side + column, action, None if is_goal else after, is_goal - cost, chance)
+
+    slips = {-1: 0.1, 0: 0.8, 1: 0.1}.items()
+    world = World(transitions=[move(*pair, *slip) for pair in np.ndindex(side, side, 4) for slip in slips])
+    diagonal = solve(world, gamma)[1].reshape(side**2, 4)[:: side + 1]
+    assert (diagonal == [0, 0, 1, 1]).all()
+
+
+def test_a_long_walk_against_the_wind():
+    """The only way out is upwind, which takes some 10^60 steps."""
+    moves = [
+        step(state, 0, after if after < 15_000 else None, after == 15_000, chance)
+        for state in range(15_000)
+        for after, chance in ((max(state - 1, 0), 0.5025), (state + 1, 0.4975))
+    ]
+    np.testing.assert_allclose(World(transitions=moves).optimal_q(1), 1, rtol=1e-11)
+
+
+@pytest.mark.parametrize("quick_steps", [assessment.QUICK_STEPS, 12])
+def test_a_problem_has_the_same_bits_in_any_cohort(quick_steps, monkeypatch):
+    monkeypatch.setattr(assessment, "QUICK_STEPS", quick_steps)
     rng = np.random.default_rng(4)
     for world in (worlds.chain(natural_states=[5]), awkward_world(rng, 1)):
         own, kinds = np.unique(world.edges.reward, return_inverse=True)

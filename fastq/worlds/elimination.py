@@ -12,12 +12,10 @@ import numpy as np
 
 from fastq.arrays import Array
 
-MOST_EDGES, MOST_STEPS = 20_000, 50_000
 
-
-def is_small(states: int, source: Array, target: Array) -> bool:
+def is_quick(states: int, source: Array, target: Array, most_steps: int) -> bool:
     """Whether elimination is quick for every policy that moves along these edges."""
-    if len(source) > MOST_EDGES:
+    if len(source) > most_steps:
         return False
     exits: list[set[int]] = [set() for _ in range(states)]
     entries: list[set[int]] = [set() for _ in range(states)]
@@ -27,7 +25,7 @@ def is_small(states: int, source: Array, target: Array) -> bool:
     steps = 0
     for state in reversed(range(states)):
         afters, befores = ({each for each in side[state] if each < state} for side in (exits, entries))
-        if (steps := steps + len(afters) * len(befores)) > MOST_STEPS:
+        if (steps := steps + len(afters) * len(befores)) > most_steps:
             return False
         for before in befores:
             exits[before] |= afters

@@ -1,5 +1,6 @@
 """A policy's values in a large world, by SciPy's solvers. `elimination` states the equations."""
 
+import atexit
 from collections.abc import Callable
 from concurrent.futures import Future, wait
 from threading import Thread
@@ -13,7 +14,7 @@ from fastq.arrays import Array
 SLIGHT_LEAK = 1e-6
 KRYLOV_STEPS, KRYLOV_ROUNDS, FACTOR_ROUNDS = 100, 6, 40
 SPREADING_STEPS = 30
-POLL_SECONDS = 0.05
+POLL_SECONDS, EXIT_SECONDS = 0.05, 0.7
 UNDERFLOW = 1e-300
 
 
@@ -116,9 +117,12 @@ class SparseValues:
             except Exception as error:
                 factors.set_exception(error)
 
-        Thread(target=work, daemon=True, name="fastq-factors").start()
+        thread = Thread(target=work, daemon=True, name="fastq-factors")
+        thread.start()
+        atexit.register(thread.join, EXIT_SECONDS)  # SuperLU complains if Python ends under it
         while not wait([factors], POLL_SECONDS).done:
             self.check()
+        atexit.unregister(thread.join)
         return factors.result()
 
 
