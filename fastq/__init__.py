@@ -4,8 +4,12 @@ from importlib import import_module
 from types import ModuleType
 from typing import TYPE_CHECKING
 
-from fastq import visits, worlds
+from fastq import models, visits, worlds
+from fastq.compiler.errors import ModelError
 from fastq.config import Config, Phase
+from fastq.models.declarations import Memory, Option, Parameter
+from fastq.models.model import Model, Step
+from fastq.models.policies import epsilon_greedy, fma, greedy, softmax
 from fastq.run.simulate import simulate
 from fastq.storage.origin import request_of
 from fastq.storage.results import open
@@ -17,14 +21,25 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Config",
+    "Memory",
+    "Model",
+    "ModelError",
+    "Option",
+    "Parameter",
     "Phase",
+    "Step",
     "Transition",
     "World",
     "__version__",
+    "epsilon_greedy",
+    "fma",
+    "greedy",
+    "models",
     "open",
     "plot",
     "request_of",
     "simulate",
+    "softmax",
     "stats",
     "visits",
     "worlds",

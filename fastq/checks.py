@@ -74,7 +74,7 @@ class Checked(BaseModel):
     def __init__(self, /, **fields: Any) -> None:
         known = type(self).model_fields
         for name in fields:
-            if name not in known:
+            if name not in known and self.model_config["extra"] == "forbid":
                 raise unknown(f"{type(self).__name__} field", name, known)
         try:
             super().__init__(**{name: plain(value) for name, value in fields.items()})
@@ -84,10 +84,14 @@ class Checked(BaseModel):
     @classmethod
     def check_field(cls, name: str, value: Any) -> Any:
         """The value as the field would hold it, whatever the other fields are."""
-        try:
-            return _adapter(cls, name).validate_python(plain(value))
-        except ValidationError as error:
-            raise ValueError(_explain(error, name)) from None
+        return checked(_adapter(cls, name), name, value)
+
+
+def checked(adapter: TypeAdapter[Any], name: str, value: Any) -> Any:
+    try:
+        return adapter.validate_python(plain(value))
+    except ValidationError as error:
+        raise ValueError(_explain(error, name)) from None
 
 
 @cache

@@ -1,13 +1,13 @@
 from collections.abc import Mapping
 from typing import Any
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # The layout of saved results. Results in every earlier one still open.
 FORMAT = 2
 
 # Goes up whenever a seed's result changes, so that no store mixes two engines' agents.
-STREAMS = 1
+STREAMS = 2
 
 
 def check_format(path: object, attrs: Mapping[Any, Any]) -> None:

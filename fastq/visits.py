@@ -9,6 +9,7 @@ import xarray as xr
 
 from fastq.arrays import Array
 from fastq.config import Config
+from fastq.models import TD
 from fastq.request.seeds import as_array, check_seeds
 from fastq.request.variables import VARIABLES
 from fastq.storage.origin import Origin
@@ -22,7 +23,7 @@ def greedy_policy(q: xr.DataArray, tie_break: str = "random") -> xr.DataArray:
     if "action" not in q.dims:
         raise ValueError(f"needs action values, such as q_final, but has the dimensions {q.dims}")
     best = q == q.max("action", skipna=False)
-    if Config.check_field("tie_break", tie_break) == "first":
+    if TD.tie_break.check("tie_break", tie_break) == "first":
         best &= best.cumsum("action") == 1
     return (best / best.sum("action")).drop_attrs(deep=False)
 
@@ -54,17 +55,21 @@ def random_walk(
 
 
 def sampled(result: xr.Dataset, rollouts: int = 10_000) -> xr.DataArray:
-    """The paper's estimate of `visits`: each agent's mean over sampled rollouts of its `q_final`."""
-    if "q_final" not in result:
-        raise ValueError("the result has no q_final; add it to record=")
+    """The paper's estimate of `visits`: each agent's mean over sampled rollouts of its final policy.
+
+    That is `final_policy`, or for the paper's model it can be found from `q_final`.
+    """
+    source = "final_policy" if "final_policy" in result else "q_final"
+    if source not in result:
+        raise ValueError("the result has no final_policy or q_final; add one to record=")
     if "seed" not in result.coords:
         raise ValueError("the result no longer says which seed it had; select without drop=True")
-    origin, q = Origin.of(result), result.q_final.transpose(..., "state", "action")
+    origin, q = Origin.of(result), result[source].transpose(..., "state", "action")
     visits = xr.zeros_like(q.isel(action=0, drop=True), float).drop_attrs(deep=False)
     for place in np.ndindex(q.shape[:-2]):
-        world, tie_break, steps, stops = origin.at(dict(zip(q.dims, place, strict=False))).setting(
-            "worlds or rollouts",
-            attrgetter("task", "tie_break", "rollout_steps", "rollout_stops_at_end"),
+        own_origin = origin.at(dict(zip(q.dims, place, strict=False)))
+        world, steps, stops = own_origin.setting(
+            "worlds or rollouts", attrgetter("task", "rollout_steps", "rollout_stops_at_end")
         )
         if any(set(labels) != set(q[dim].values) for dim, labels in world.coords.items()):
             raise ValueError(
@@ -72,11 +77,24 @@ def sampled(result: xr.Dataset, rollouts: int = 10_000) -> xr.DataArray:
             )
         own = q[place].sel(world.coords)
         if own.isnull().any():
-            raise ValueError(f"q_final is NaN for seed {own.seed.item()}, which so has no policy")
-        policy = greedy_policy(own, tie_break).values
+            raise ValueError(f"{source} is NaN for seed {own.seed.item()}, which so has no policy")
+        policy = (
+            own
+            if source == "final_policy"
+            else greedy_policy(own, own_origin.setting("tie_break", _tie_break))
+        ).values
+        policy = policy / policy.sum(axis=1, keepdims=True, dtype=float)
         counts = _sample(world, policy, steps, rollouts, own.seed.item(), stops)
         visits[place] = counts[world.state_numbers(q.state.values.tolist())]
     return visits.rename("visits").assign_attrs(ATTRS)
+
+
+def _tie_break(config: Config) -> str:
+    if type(config.model) is not TD:
+        raise ValueError(
+            f"{type(config.model).__name__} has a final policy of its own; add final_policy to record="
+        )
+    return config.model.tie_break
 
 
 def _sample(world: World, policy: Array, steps: int, rollouts: int, label: int, stops: bool = False) -> Array:

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from fastq import Config, Phase, World
+from fastq import Config, Phase, World, models
+from tests.own_models import Everything, Sticky
 
 STRATEGIES = ("greedy", "epsilon_greedy", "boltzmann")
 LEARNERS = [
@@ -119,4 +120,10 @@ WORLDS = {
     f"{protocol}, {learner}, {strategy}": (protocol, learner, strategy)
     for protocol, learner in LEARNERS
     for strategy in STRATEGIES[1:]
+}
+MODELS = {
+    type(model).__name__: Config(
+        model=model, world=random_world(4, 3, 2), num_trials=12, steps_per_trial=9, dtype="float64"
+    )
+    for model in (Sticky(), Everything(), models.QLambda(surge=0.5), models.ActorCritic(), models.Planner())
 }

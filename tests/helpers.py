@@ -3,6 +3,11 @@ import subprocess
 import sys
 from pathlib import Path
 
+from fastq.models import TD
+from fastq.request.variables import variables_of
+
+VARIABLES = variables_of([TD])
+DEFAULT_RECORD = [name for name, variable in VARIABLES.items() if variable.default]
 ROOT = Path(__file__).parent.parent
 
 

@@ -58,7 +58,7 @@ def settings(config, trial):
     if config.world:
         c.drug_reward = c.natural_reward = None
     for phase in sorted(config.phases, key=lambda phase: phase.start):
-        if phase.start <= trial:
+        if phase.start <= trial < (phase.end or math.inf):
             if phase.world:
                 c.drug_reward = c.natural_reward = None
             vars(c).update({field: value for field, value in phase if value is not None})
@@ -91,7 +91,7 @@ def task(c, trial):
 
 
 def run_trial(q, c, surge, seed, trial):
-    """Yield the state, action, reward and δ of each update."""
+    """Yield the state, action, reward, δ and drug flag of each update."""
     outcomes, start = task(c, trial)
     walks = c.protocol == "walk"
     state, planned = sample(start, uniform(seed, trial, 0, START)), None
@@ -115,12 +115,12 @@ def run_trial(q, c, surge, seed, trial):
             future = following[planned]
 
         delta = outcome.reward + c.gamma * future - q[state][action]  # equation 3
-        if c.addicted and (outcome.drug or c.surge_on == "all"):
+        if c.addicted and c.initial_dopamine_surge > 0 and (outcome.drug or c.surge_on == "all"):
             delta = max(delta + surge, surge)  # equation 5
         alpha = c.alpha_negative if delta < 0 and c.alpha_negative is not None else c.alpha
         q[state][action] += alpha * delta  # equation 4
 
-        yield state, action, outcome.reward, delta
+        yield state, action, outcome.reward, delta, outcome.drug
         if walks and outcome.terminal:
             return
         state = outcome.after
@@ -167,10 +167,20 @@ def assess(q, c, outcomes, start):
         own = (pi * rewards).sum(axis=1) + c.gamma * step @ own
     optimal = (np.isclose(optimal_q, best[:, None], rtol=1e-9, atol=0) | (pi == 0)).all(axis=1)
     reachable = start @ np.linalg.matrix_power(np.eye(states) + moves.sum(axis=1), states) > 0
+
+    def share(flag):
+        if not c.world:
+            return visits[list(marked(c, outcomes, flag))].sum() / visits.sum()
+        flagged = [
+            [sum(o.probability for o in options if getattr(o, flag)) for options in row] for row in outcomes
+        ]
+        return visits @ (pi * flagged).sum(axis=1) / visits.sum()
+
     return {
+        "final_policy": pi,
         "visits": visits,
-        "drug_share": visits[list(marked(c, outcomes, "drug"))].sum() / visits.sum(),
-        "natural_share": visits[list(marked(c, outcomes, "natural"))].sum() / visits.sum(),
+        "drug_share": share("drug"),
+        "natural_share": share("natural"),
         "optimal_share": optimal[reachable].mean(),
         "regret": start @ (best - own),
     }
@@ -186,7 +196,8 @@ def simulate(config, seed):
     for trial in range(config.num_trials):
         c = settings(config, trial)
         c.epsilon, c.temperature = c.epsilon * epsilon_left, c.temperature * temperature_left
-        updates = list(run_trial(q, c, c.initial_dopamine_surge * surge_left, seed, trial))
+        surge = c.initial_dopamine_surge * surge_left
+        updates = list(run_trial(q, c, surge, seed, trial))
         surge_left *= c.dopamine_decay_rate
         epsilon_left *= c.epsilon_decay
         temperature_left *= c.temperature_decay
@@ -194,7 +205,7 @@ def simulate(config, seed):
         rpe = np.full(np.shape(q), np.nan)
         for cell in {update[:2] for update in updates}:
             rpe[cell] = statistics.fmean(update[3] for update in updates if update[:2] == cell)
-        padded = updates + [(-1, -1, np.nan, np.nan)] * (longest - len(updates))
+        padded = [update[:4] for update in updates] + [(-1, -1, np.nan, np.nan)] * (longest - len(updates))
         row = dict(
             zip(
                 ("step_state", "step_action", "step_reward", "step_rpe"),
@@ -205,7 +216,10 @@ def simulate(config, seed):
         row |= {
             "q": np.array(q),
             "rpe": rpe,
+            "surge": surge,
             "steps": len(updates),
+            "choices": np.bincount([update[1] for update in updates], minlength=len(q[0])),
+            "doses": sum(update[4] for update in updates),
             "reward": sum(update[2] for update in updates),
         }
         for name, value in (row | {"mean_rpe": statistics.fmean(update[3] for update in updates)}).items():
@@ -217,6 +231,7 @@ def simulate(config, seed):
         **history,
         **assess(q, c, *task(c, trial)),
         "q_final": q,
+        "surge_final": surge,
         "found_natural": found[-1],
         "found_trial": next((t for t in range(len(found)) if all(found[t:])), np.nan),
         "rpe_roughness": statistics.pstdev(changes) if changes else np.nan,

@@ -25,7 +25,7 @@ CHOICE = worlds.choice()
         ({"if_natural": True, "natural_onset": 100}, "natural_onset: .* would do nothing"),
         ({"world": CHOICE, "num_states": 10}, "num_states: would do nothing"),
         ({"learner": "sarsa"}, "needs protocol='walk'"),
-        ({"initial_q": 1e39}, "initial_q: .* overflows float32"),
+        ({"initial_q": 1e39, "dtype": "float32"}, "initial_q: .* overflows float32"),
         ({"phases": [{"start": 100}]}, "phase1_start: .* would do nothing"),
         ({"phases": [{"start": 1, "alpah": 1}]}, r"phases\[0\]: .* did you mean 'alpha'"),
         ({"phases": [{"alpha": 1}]}, "start: is required"),
@@ -47,7 +47,7 @@ def test_as_people_type_it():
         natural_reward_states=5,
         dtype=np.float32,
     )
-    assert typed == Config()
+    assert typed == Config(dtype="float32")
 
 
 def test_published_differs_in_three_fields():
@@ -73,7 +73,7 @@ def test_replace_reaches_phases():
 )
 def test_overflow_is_an_error(fields, record):
     with pytest.raises(OverflowError, match="float64"):
-        fastq.simulate(Config(**fields), seeds=3, record=[record])
+        fastq.simulate(Config(**fields, dtype="float32"), seeds=3, record=[record])
 
 
 @pytest.mark.parametrize(

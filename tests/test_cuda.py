@@ -5,13 +5,16 @@ from importlib.util import find_spec
 from types import SimpleNamespace
 
 import numba
-import numpy as np
 import pytest
 
 import fastq
-from fastq.engine import cpu, device
-from fastq.request.variables import VARIABLES
-from tests.cases import CHAINS, WORLDS, random_config
+from fastq.compiler.kernels import arguments_of
+from fastq.engine import device
+from fastq.engine.cpu import Cpu
+from fastq.request.request import Request
+from fastq.request.variables import variables_of
+from fastq.run.runner import Runner
+from tests.cases import CHAINS, MODELS, WORLDS, random_config
 from tests.helpers import python
 from tests.programs.devices import assert_devices_agree
 
@@ -22,7 +25,7 @@ from numba import cuda
 
 from fastq.engine import cuda as driver
 
-EVERY_CASE = CHAINS | {name: random_config(0, *fields) for name, fields in WORLDS.items()}
+EVERY_CASE = CHAINS | MODELS | {name: random_config(0, *fields) for name, fields in WORLDS.items()}
 
 
 def test_the_error_says_what_is_missing(monkeypatch):
@@ -39,14 +42,28 @@ def test_the_simulator_gives_the_cpus_bits(tmp_path):
 
 
 @pytest.fixture
-def compile_ptx(monkeypatch):
+def ptx_of(monkeypatch):
+    """The PTX of each kernel that a request needs."""
     # Numba asks the card for its compute capability even when it is told.
     monkeypatch.setattr(
         "numba.cuda.dispatcher.get_current_device", lambda: SimpleNamespace(compute_capability=(9, 0))
     )
-    return lambda kernel, *arguments: cuda.compile_ptx(
-        kernel.py_func, tuple(map(numba.typeof, arguments)), cc=(9, 0)
-    )[0]
+
+    def compile_all(config, in_shared, **arguments):
+        found = []
+
+        class Compiling(Cpu):
+            arrange = driver.Cuda.arrange
+
+            def run(self, spec, rows, job, agents):
+                signature = getattr(numba, spec.target.real)[::1], numba.int64, numba.int64[::1], numba.int64
+                thread = driver.thread_for(spec, arguments_of(job), in_shared)
+                found.append(cuda.compile_ptx(thread, signature, cc=(9, 0))[0])
+
+        Runner(Request(config, **arguments), Compiling).compile()
+        return found
+
+    return compile_all
 
 
 @pytest.mark.parametrize(
@@ -56,16 +73,17 @@ def compile_ptx(monkeypatch):
         ("walk, sarsa, boltzmann", "float32", False),
         ("sweep, expected_sarsa, epsilon_greedy", "float32", True),
         ("boltzmann, first ties", "float64", True),
+        ("Everything", "float32", True),
+        ("Planner", "float32", False),
     ],
 )
-def test_kernels_compile_for_compute_capability_9(name, dtype, in_shared, compile_ptx, monkeypatch):
-    launches = {}
-    monkeypatch.setattr(cpu, "_launch", lambda spec, job, *_: launches.update({spec: job}))
-    fastq.simulate(EVERY_CASE[name].replace(dtype=dtype), seeds=2, record=VARIABLES)
-    assert len(launches) == 2
-    for spec, job in launches.items():
-        kernel = driver.kernel_for(type(spec)(**vars(spec) | {"width": 1, "stride": driver.BLOCK}), in_shared)
-        ptx = compile_ptx(kernel, np.empty(1, dtype), 0, job, 0)
+def test_kernels_compile_for_compute_capability_9(name, dtype, in_shared, ptx_of):
+    config = EVERY_CASE[name].replace(dtype=dtype)
+    kernels = ptx_of(
+        config, in_shared, record=variables_of([type(config.model)]), sweep={"alpha": [0.1, 0.2]}
+    )
+    assert len(kernels) == 2
+    for ptx in kernels:
         assert ".target sm_90" in ptx
         assert ("ld.shared" in ptx) == in_shared
         assert (".f64" in ptx) == (dtype == "float64")
@@ -73,11 +91,9 @@ def test_kernels_compile_for_compute_capability_9(name, dtype, in_shared, compil
         assert not re.search(r"\bmul\.f\d\d|\.approx|\.ftz|div\.full", ptx)
 
 
-@pytest.mark.parametrize("dtype", ["float32", "int32", "bool"])
-def test_helper_kernels_compile(dtype, compile_ptx):
-    values = np.empty((2, 2), dtype, order="F")
-    assert "st.global" in compile_ptx(driver.transpose, values, values.T)
-    assert "st.global.f64" in compile_ptx(driver.measure_all, values, 0, np.empty((3, 1, 1, 1)))
+def test_the_sums_of_reduce_compile(ptx_of):
+    _, *sums = ptx_of(fastq.Config(), True, reduce=["q_final", "found_natural", "steps"])
+    assert [bool(re.search(r"st\.(global\.)?f64", ptx)) for ptx in sums] == [True] * 3
 
 
 @pytest.mark.skipif(not cuda.is_available(), reason="needs a GPU")

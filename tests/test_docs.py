@@ -9,8 +9,7 @@ import nbformat
 import pytest
 
 from fastq import Config, Phase
-from fastq.request.variables import VARIABLES
-from tests.helpers import ROOT, python
+from tests.helpers import ROOT, VARIABLES, python
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 REFERENCE = (ROOT / "docs" / "reference.md").read_text(encoding="utf-8")
@@ -54,41 +53,6 @@ def test_the_reference_lists_everything():
 def test_links(page):
     for target in re.findall(r"\]\(([^)#]+)", page.read_text(encoding="utf-8")):
         assert (page.parent / target).exists(), target
-
-
-def test_extending_the_engine_as_the_manual_says_never_runs_a_stale_kernel(tmp_path):
-    package = shutil.copytree(
-        ROOT / "fastq", tmp_path / "fastq", ignore=shutil.ignore_patterns("__pycache__")
-    )
-
-    def edit(file, old, new):
-        text = (package / file).read_text(encoding="utf-8")
-        assert text.count(old) == 1
-        (package / file).write_text(text.replace(old, new), encoding="utf-8")
-
-    (policy,), (lines,) = (
-        blocks(ROOT / "docs" / "architecture.md", "python", f"engine/{name}.py")
-        for name in ("rules", "recording")
-    )
-    edit("engine/rules.py", "POLICIES =", f"{policy}\nPOLICIES =")
-    edit("engine/rules.py", "boltzmann)}", "boltzmann, nearness)}")
-    edit("config.py", '"boltzmann"]', '"boltzmann", "nearness"]')
-    edit("request/variables.py", "VARIABLES = {", 'VARIABLES = {"last_rpe_sum": Variable((), "", "", ""),')
-    edit("engine/layout.py", "    found_trial: Array", "    found_trial: Array\n    last_rpe_sum: Array")
-    anchor = "    if out.found_natural.size:"
-    edit("engine/recording.py", anchor, re.sub(r"(?m)^(?=.)", "    ", lines) + anchor)
-    program = (
-        "import fastq; config = fastq.Config(exploration_strategy='nearness');"
-        "result = fastq.simulate(config, record=['last_rpe_sum', 'mean_rpe']);"
-        "assert (result.last_rpe_sum / 10 == result.mean_rpe[:, -1]).all();"
-        "print('sum:', result.last_rpe_sum.sum().item())"
-    )
-    runs = [python("-c", program, cwd=tmp_path, NUMBA_DEBUG_CACHE="1") for _ in range(2)]
-    edit("engine/rules.py", "1 + (top - q)", "9 + (top - q)")
-    runs.append(python("-c", program, cwd=tmp_path, NUMBA_DEBUG_CACHE="1"))
-    assert ["data loaded" in output for output in runs] == [False, True, False]
-    first, cached, edited = (output.split("sum:")[1] for output in runs)
-    assert first == cached != edited
 
 
 @pytest.mark.parametrize("path", sorted((ROOT / "notebooks").glob("*.ipynb")), ids=lambda path: path.stem)

@@ -129,6 +129,13 @@ def test_a_reduced_time_that_format_1_kept_without_its_share(times, reduced):
     assert [text.get_text() for text in plot.outcome(recorded, "found_trial").texts] == percents(times)
 
 
+def test_format_1_is_whole_without_that_share(cli, reduced):
+    old = reduced[["found_trial_mean", "found_trial_sd"]]
+    old.attrs = old.attrs | {"request": json.dumps(json.loads(old.request) | {"reduce": ["found_trial"]})}
+    old.to_netcdf("a.nc")
+    assert "Finished: 2,000 agents" in cli("show", "a.nc")[1]
+
+
 def test_survival_is_only_of_times(times):
     with pytest.raises(ValueError, match="trial of an event"):
         plot.survival(times.assign(found=times.found_trial.notnull()), "found")

@@ -160,3 +160,39 @@ def test_a_dropped_natural_reward_has_no_mark():
     assert [text.get_text() for text in plot.curves(result.isel(if_natural=0, drop=True)).texts] == [
         "relapse"
     ]
+
+
+@pytest.mark.parametrize(
+    "select",
+    [
+        lambda result: result,
+        lambda result: result.isel(seed=[3, 1], alpha=[1]),
+        lambda result: result.isel(seed=2, reward_states=1, sample=0),
+        lambda result: result.isel(seed=slice(None, None, -2), sample=[1, 0])[["regret"]],
+    ],
+)
+def test_a_selections_request_makes_just_that_selection(select):
+    sweep = {
+        "alpha": [0.1, 0.2],
+        "reward_states": [[0], [0, 9]],
+        "gamma": design(0.5, 0.9).assign_coords(sample=["a", "b"]),
+        "epsilon": xr.DataArray([0.1, 0.2, 0.3, 0.4], dims="seed"),
+    }
+    part = select(run(**sweep))
+    again = fastq.simulate(**fastq.request_of(part))
+    again = again if "seed" in part.dims else again.squeeze("seed")
+    assert_same_bits(again, part)
+    xr.testing.assert_equal(again.reset_coords(drop=True), part.reset_coords(drop=True))
+
+
+def test_a_selection_with_means_keeps_the_seeds_that_they_are_over():
+    part = run(reduce=["regret"], alpha=[0.1, 0.2]).isel(seed=[0], alpha=1)
+    assert fastq.simulate(**fastq.request_of(part)).regret_mean == part.regret_mean
+
+
+def test_show_summarises_a_join_without_its_first_parts_request(cli):
+    JOINS["seeds of another config"]().to_netcdf("a.nc")
+    status, output, _ = cli("show", "a.nc", "--csv", "a.csv")
+    assert (status, "joined" in output, "[config]" in output) == (0, True, False)
+    assert pd.read_csv("a.csv").query("variable == 'regret'")["n"].item() == 9
+    assert "joined" in cli("show", "a.nc", "--study", "a.toml")[2]

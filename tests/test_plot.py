@@ -5,6 +5,7 @@ import xarray as xr
 
 import fastq
 from fastq import Config, Phase, World, plot, stats
+from tests.helpers import DEFAULT_RECORD
 
 CONFIG = Config(if_natural=True, num_trials=30, phases=[Phase(name="relapse", start=20, drug_reward=3)])
 
@@ -15,6 +16,7 @@ def result(request):
         CONFIG,
         seeds=request.param,
         sweep={"alpha": [0.1, 0.5], "addicted": [True, False]},
+        record=DEFAULT_RECORD,
         reduce=["mean_rpe"],
     )
 

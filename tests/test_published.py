@@ -86,6 +86,6 @@ def test_sampled_rollouts_estimate_the_exact_visits():
     np.testing.assert_allclose(sampled, result.visits, atol=5 * 50 / np.sqrt(rollouts))
     shuffled = result.isel(state=slice(None, None, -1), action=[2, 0, 1])
     np.testing.assert_array_equal(fastq.visits.sampled(shuffled, rollouts).sortby("state"), sampled)
-    with pytest.raises(ValueError, match="which tie_break"):
+    with pytest.raises(ValueError, match="differ in their tie_break"):
         fastq.visits.sampled(result.sel(tie_break="random", drop=True))
     assert not np.allclose(fastq.visits.sampled(result, 10), result.visits, atol=0.1)

@@ -6,9 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import fastq
-from fastq.request.variables import VARIABLES
 from tests import reference
 from tests.cases import CHAINS, WORLDS, random_config
+from tests.helpers import VARIABLES
 
 
 def assert_matches(config, seeds):

@@ -8,9 +8,9 @@ from scipy import stats
 
 import fastq
 from fastq import Config
+from fastq.compiler.kernels import Processor, host
 from fastq.engine import cpu
-from fastq.request.variables import DEFAULT_RECORD
-from tests.helpers import assert_same_bits
+from tests.helpers import DEFAULT_RECORD, assert_same_bits
 
 CONFIG = Config(if_natural=True, num_trials=40)
 
@@ -34,9 +34,12 @@ def test_same_bits_whatever_else_is_recorded(everyone, name):
     assert_same_bits(fastq.simulate(config, seeds=100, record=[name]), result[[name]].isel(seed=slice(100)))
 
 
-def test_same_bits_at_another_vector_width(everyone, monkeypatch):
+@pytest.mark.parametrize("processor", [Processor("avx2", 32), Processor("other", 16)], ids=str)
+def test_same_bits_on_another_processor(everyone, processor, monkeypatch):
+    if processor.name == "avx2" and host().name == "other":
+        pytest.skip("needs AVX2")
     config, result = everyone
-    monkeypatch.setattr(cpu, "WIDTH", 16 if cpu.WIDTH == 8 else 8)
+    monkeypatch.setattr(cpu, "host", lambda: processor)
     assert_same_bits(fastq.simulate(config, seeds=100), result.isel(seed=slice(100)))
 
 

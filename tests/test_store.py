@@ -22,12 +22,11 @@ from hypothesis import strategies as st
 import fastq
 from fastq import Config, Phase, worlds
 from fastq.request.request import Request
-from fastq.request.variables import VARIABLES
 from fastq.run import chunks, streaming
 from fastq.run.runner import Runner
 from fastq.storage import files, layout, lazy, results
 from fastq.storage.tiling import size_of
-from tests.helpers import ROOT, assert_same_bits, contents, python
+from tests.helpers import ROOT, VARIABLES, assert_same_bits, contents, python
 
 STUDY = {
     "config": Config(if_natural=True, num_trials=20),

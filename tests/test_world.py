@@ -52,8 +52,10 @@ def test_the_chain_from_arrays_is_the_chain():
     world = World.from_arrays(
         np.eye(10)[after], drug + 2.0 * natural, drug=drug, natural=natural, start=[0.1] * 10
     )
+    world = world.replace(drug_states=[0, 9], natural_states=[5])
     assert_same_bits(
-        fastq.simulate(Config(world=world), seeds=50), fastq.simulate(Config(if_natural=True), seeds=50)
+        fastq.simulate(Config(world=world, protocol="sweep"), seeds=50),
+        fastq.simulate(Config(if_natural=True), seeds=50),
     )
 
 
@@ -89,7 +91,9 @@ def test_found_natural_in_a_world_of_one_state():
         step("box", "food", "box", reward=2, natural=True),
     ]
     result = fastq.simulate(
-        Config(world=World(transitions=levers)), seeds=200, record=["found_natural", "q_final"]
+        Config(world=World(transitions=levers), protocol="sweep"),
+        seeds=200,
+        record=["found_natural", "q_final"],
     )
     np.testing.assert_array_equal(
         result.found_natural, result.q_final.sel(state="box").idxmax("action") == "food"

@@ -16,6 +16,7 @@ from typing import Any
 
 import click
 import pandas as pd
+import xarray as xr
 from rich import box
 from rich.console import Console
 from rich.filesize import decimal
@@ -26,7 +27,7 @@ from fastq.cli.study import read_study, write_study
 from fastq.engine.device import DEVICES
 from fastq.request.request import Request
 from fastq.request.seeds import MAX_AGENTS
-from fastq.storage import files, format1, results
+from fastq.storage import files, format1, origin, results
 
 MOST_ROWS, MOST_LINES = 40, 80
 NETCDF_ENDINGS = (".nc", ".nc4", ".netcdf")
@@ -148,32 +149,42 @@ def show(path: Path, csv: Path | None, study: Path | None) -> None:
             files.check_writable(target)
     unfinished = results.is_unfinished(path)
     result, done = survey(path) if unfinished else (fastq.open(path), None)
-    request = Request(**fastq.request_of(result))
-    lines = write_study(request).splitlines()
-    click.echo(
-        "\n".join([line[:200] for line in lines[:MOST_LINES]] + ["…"] * (len(lines) > MOST_LINES)) + "\n"
-    )
-    if study:
-        files.write_new(study, write_study(request))
-    if format1.unfinished_attrs(path):
-        raise ValueError(f"{path} {format1.CANNOT_RESUME}")
-    if done is not None:
+    try:
+        request = Request(**fastq.request_of(result))
+    except origin.JoinedError as error:
+        if study:
+            raise
+        click.echo(f"No request is shown: {error}.")
+    else:
+        lines = write_study(request).splitlines()
         click.echo(
-            f"Unfinished: {done:,} of {request.agents:,} agents ({done / request.agents:.0%}). "
-            "Run it again to resume."
+            "\n".join([line[:200] for line in lines[:MOST_LINES]] + ["…"] * (len(lines) > MOST_LINES)) + "\n"
         )
+        if study:
+            files.write_new(study, write_study(request))
+        if format1.unfinished_attrs(path):
+            raise ValueError(f"{path} {format1.CANNOT_RESUME}")
+        click.echo(_progress(result, done))
+    if unfinished:
         if csv:
             raise ValueError(f"{path} is unfinished, so it has no summary to write")
         return
     table = summary_table(result)
-    part = "" if results.is_whole(result, request) else "a selection from "
-    click.echo(f"Finished: {part}{request.agents:,} agents, {decimal(result.nbytes)} before compression.")
     shown = table.head(MOST_ROWS).drop(columns=["median", "iqm"], errors="ignore").dropna(axis=1, how="all")
     _print_table(shown, "Over seeds, with 95% intervals")
     if len(table) > MOST_ROWS:
         click.echo(f"{len(table) - MOST_ROWS:,} more rows; --csv writes them all")
     if csv:
         files.write_new(csv, files.as_csv(table))
+
+
+def _progress(result: xr.Dataset, done: int | None) -> str:
+    asked = origin.recorded(result)
+    if done is not None:
+        share = done / asked.agents
+        return f"Unfinished: {done:,} of {asked.agents:,} agents ({share:.0%}). Run it again to resume."
+    part = "" if results.is_whole(result, asked) else "a selection from "
+    return f"Finished: {part}{asked.agents:,} agents, {decimal(result.nbytes)} before compression."
 
 
 def _connect(address: str) -> Any:

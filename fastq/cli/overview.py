@@ -21,7 +21,7 @@ def estimate_seconds(request: Request, threads: int | None, device: str) -> floa
     for number in np.random.default_rng(0).permutation(len(variants))[:PROBE_VARIANTS]:
         variant = variants[number]
         trials = min(variant.num_trials, max(PROBE_UPDATES // (LEAST_AGENTS * variant.steps), 1))
-        short = variant.model_copy(update={"num_trials": trials})
+        short = variant.model_copy(update={"num_trials": trials, "dtype": request.dtype})
         size = Request(short, 1, record=request.wanted).size
         seeds = max(min(PROBE_UPDATES // (trials * variant.steps), PROBE_BYTES // size, request.agents), 1)
         for count in (1, seeds):  # the first call compiles

@@ -2,12 +2,15 @@
 
 import tomllib
 from collections.abc import Iterable
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import tomli_w
 
-from fastq.request.request import ARGUMENTS, Request, arguments_from
+from fastq.models import naming
+from fastq.request import plain
+from fastq.request.request import Request
 
 MAX_BYTES = 2**28
 
@@ -30,13 +33,21 @@ def read_study(path: Path, overrides: Iterable[str] = ()) -> dict[str, Any]:
     for override in overrides:
         _override(study, override)
     try:
-        return arguments_from(study)
+        return plain.read(study, cache(lambda name: naming.load(name, path.parent) if ":" in name else name))
     except ValueError as error:
         raise ValueError(f"{path}: {error}") from None
 
 
 def write_study(request: Request) -> str:
-    return tomli_w.dumps(request.to_dict())
+    """A user's class is named with its file, if it came from one."""
+    text = tomli_w.dumps(request.to_dict())
+    for kind in {type(variant.model) for variant in request.grid.variants}:
+        reference = f"{naming.describe(kind, {})['file'] or 'my_file.py'}:{kind.__name__}"
+        if (name := naming.name_of(kind)).startswith(naming.CUSTOM):
+            text = text.replace(
+                tomli_w.dumps({"model": name}).strip(), tomli_w.dumps({"model": reference}).strip()
+            )
+    return text
 
 
 def _override(study: dict[str, Any], override: str) -> None:
@@ -47,7 +58,7 @@ def _override(study: dict[str, Any], override: str) -> None:
         value = tomllib.loads(f"value = {text}")["value"]
     except tomllib.TOMLDecodeError:
         value = text  # a bare word, as the shell leaves it
-    if key in ARGUMENTS:
+    if key in plain.ARGUMENTS:
         study[key] = value
         return
     table, _, field = key.rpartition(".")

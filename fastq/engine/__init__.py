@@ -1,1 +1,1 @@
-"""The kernels. They see arrays only; docs/architecture.md has the map."""
+"""Protocols, recording and evaluation as kernels, and the devices that run them. It deals in arrays alone."""

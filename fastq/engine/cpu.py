@@ -1,79 +1,89 @@
-"""The CPU driver: blocks of vectors, one after another, without the GIL."""
+"""The CPU's drivers: blocks of vectors, one after another, without the GIL."""
 
-from functools import cache
+from collections.abc import Mapping
 from typing import Any, ClassVar
 
-import llvmlite.binding as llvm
 import numba
 import numpy as np
 
-from fastq.engine.agents import Spec, agents_in
-from fastq.engine.caching import compile_cached
-from fastq.engine.evaluation import EvaluationSpec, rows_needed
-from fastq.engine.layout import Array, Evaluation, Training
-from fastq.engine.moments import empty_moments, measure
-from fastq.engine.training import TrainingSpec
+from fastq.arrays import Array
+from fastq.compiler.code import Target
+from fastq.compiler.kernels import arguments_of, cpu_kernel, host
+from fastq.compiler.memory import LINE, PADDING
+from fastq.engine.blocks import Shape
 
-WIDTH = 16 if llvm.get_host_cpu_features().get("avx512f") else 8
-EVALUATION_WIDTH = 32  # its loops are short, so each pass should do more
-BLOCK = 96  # agents that train together: enough to hide latency, few enough for the L1 cache
-CACHE_LINE = 64
-
-
-@cache
-def kernel_for(spec: Spec) -> Any:
-    def kernel(memory: Array, rows: int, job: Any, begin: int, end: int, size: int) -> None:
-        block = agents_in(spec, memory, rows)
-        for first in range(begin, end, size):
-            block.run(block, job, first, min(size, end - first))
-
-    return compile_cached(kernel, str(spec))
+# For each kind of work: the registers in a vector, and the vectors in a block.
+SCHEDULES = {
+    "avx512": {"sweep": (2, 2), "walk": (1, 4), "evaluate": (4, 1), "measure": (1, 1)},
+    "avx2": {"sweep": (1, 16), "walk": (1, 8), "evaluate": (4, 1), "measure": (2, 1)},
+}
+BLOCK_BYTES = 2**19  # of working memory; a block of large models is cut down to stay in the L2 cache
+ALIGNED_AGENTS = 4096  # from here on, it costs little to start each column of an output on a cache line
 
 
-def _launch(spec: Spec, job: Any, rows: int, agents: int, size: int) -> None:
-    memory = np.empty(rows * size + CACHE_LINE, spec.dtype)
-    aligned = memory[-memory.ctypes.data % CACHE_LINE // memory.itemsize :]
-    kernel_for(spec)(aligned, rows, job, 0, agents, size)
+def aligned(size: int, dtype: str) -> Array:
+    """With room after its end for a kernel to read."""
+    room = np.empty(size + LINE + PADDING, dtype)
+    return room[-room.ctypes.data % LINE // room.itemsize :][:size]
 
 
-@compile_cached
-def _measure_all(values: Array, seeds: int, out: Array) -> None:
-    for cell in range(out.shape[2]):
-        for segment in range(out.shape[1]):
-            measure(values, seeds, out, cell, segment, 0, values.shape[1])
+def empty_columns(columns: int, agents: int, dtype: str) -> Array:
+    stride = agents if agents < ALIGNED_AGENTS else agents + -agents % LINE
+    return aligned(columns * stride, dtype).reshape(columns, stride)[:, :agents]
+
+
+def addresses(job: Mapping[str, Any]) -> Array:
+    return np.array(
+        [value if isinstance(value, int) else value.ctypes.data for value in job.values()], np.int64
+    )
 
 
 class Cpu:
     threads: ClassVar[int] = numba.config.NUMBA_NUM_THREADS
 
-    def __init__(self, signals: Array) -> None:
-        """The kernels read and write `signals` in place."""
-
     @classmethod
     def free_bytes(cls) -> None:
         return None
 
-    def output(self, shape: tuple[int, int], dtype: str, target: Array | None) -> Array:
-        return np.empty(shape, dtype) if target is None else target
+    @classmethod
+    def arrange(cls, work: str, real: str, numbers: int = 0) -> tuple[Target, Shape]:
+        processor, itemsize = host(), np.dtype(real).itemsize
+        registers, vectors = SCHEDULES.get(processor.name, SCHEDULES["avx2"])[work]
+        width = registers * processor.register_bytes // itemsize
+        while vectors > 1 and numbers * itemsize * width * vectors > BLOCK_BYTES:
+            vectors //= 2
+        return Target(real, width, processor.name), Shape(width * vectors, width * vectors)
 
-    def train(self, job: Training, **spec: Any) -> None:
-        agents = len(job.cohort.labels)
-        vectors = max(-(-agents // WIDTH), 1)
-        blocks = -(-vectors * WIDTH // BLOCK)
-        even_size = -(-vectors // blocks) * WIDTH
-        _launch(TrainingSpec(width=WIDTH, stride=WIDTH, **spec), job, job.layout.rows, agents, even_size)
+    def output(self, columns: int, agents: int, dtype: str, target: Array | None = None) -> Array:
+        return empty_columns(columns, agents, dtype) if target is None else target
 
-    def evaluate(self, job: Evaluation, **spec: Any) -> None:
-        wide = EvaluationSpec(width=EVALUATION_WIDTH, stride=EVALUATION_WIDTH, **spec)
-        _launch(wide, job, rows_needed(len(job.arrivals.start), wide.actions), len(job.rows), wide.width)
+    def send(self, array: Array) -> Array:
+        return array
 
-    def moments(self, output: Array, seeds: int) -> Array:
-        out = empty_moments(len(output) // seeds, seeds, output.shape[1])
-        _measure_all(output, seeds, out)
-        return out
+    def stride(self, output: Array) -> int:
+        return output.strides[0] // output.itemsize
 
-    def collect(self, output: Array, target: Array) -> None:
-        """The kernels wrote straight into the target."""
+    def run(self, spec: Any, rows: int, job: Mapping[str, Any], agents: int) -> None:
+        kernel, numbers = cpu_kernel(spec, arguments_of(job)), addresses(job)
+        memory = aligned(rows * spec.shape.stride * bool(agents), spec.target.real)
+        # A short first block brings the others onto whole cache lines of the outputs.
+        some = next((job[f"{name} out"] for name in getattr(spec, "outputs", ())), memory)
+        head = min(-(some.ctypes.data // some.itemsize) % LINE, agents) * (agents >= ALIGNED_AGENTS)
+        if head:
+            kernel(memory, numbers, 0, head)
+        kernel(memory, numbers, head, agents)
 
-    def finish(self) -> None:
-        """Each kernel had finished when its call returned."""
+    def fetch(self, output: Array) -> Array:
+        return output
+
+
+class Python(Cpu):
+    """One agent at a time, whose model is called in Python. See `models.running`."""
+
+    threads: ClassVar[int] = 1
+
+    @classmethod
+    def arrange(cls, work: str, real: str, numbers: int = 0) -> tuple[Target, Shape]:
+        if work in ("sweep", "walk"):
+            return Target(real, 1, "other"), Shape(1, 1)
+        return super().arrange(work, real, numbers)

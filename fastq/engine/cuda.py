@@ -4,90 +4,100 @@ Each chunk has a stream and a host thread of its own, so one chunk's copies over
 another's kernels. Outputs have the agent innermost, which coalesces their writes.
 """
 
+import math
 import threading
 import warnings
-from collections.abc import Callable
-from functools import cache, partial
-from typing import Any, ClassVar
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, ClassVar, Self
 
 import numba
 import numpy as np
 from numba import cuda
 
-from fastq.engine import cpu
-from fastq.engine.agents import Spec, agents_in
-from fastq.engine.caching import name_for_cache
-from fastq.engine.codegen import jit
-from fastq.engine.evaluation import EvaluationSpec, rows_needed
-from fastq.engine.layout import OVERFLOW, Array, Evaluation, Training
-from fastq.engine.moments import empty_moments, measure
-from fastq.engine.training import TrainingSpec
+from fastq.arrays import Array
+from fastq.compiler.code import Target
+from fastq.compiler.kernels import Arguments, arguments_of, body_of, compiled, cpu_kernel, with_globals
+from fastq.compiler.memory import PADDING
+from fastq.engine.blocks import Shape
 
 BLOCK = 64  # threads
 SHARED_BYTES = 48 * 1024  # what a block gets on every card without asking
 SIMULATED = bool(numba.config.ENABLE_CUDASIM)
-MOST_BLOCKS = 1 if SIMULATED else 2**16  # for kernels that stride over their work
 
 _launching = threading.Lock()  # the simulator runs one kernel at a time
+body: Any = None  # each kernel's copy of `_thread` sees its own
+in_shared = False
+real: Any = None
 
 
-@jit
-def _run_agent(spec: Spec, memory: Array, rows: int, job: Any, number: int) -> None:
-    agent = agents_in(spec, memory, rows)
-    agent.run(agent, job, number, 1)
+def _thread(spill: Array, rows: int, job: Array, agents: int) -> None:
+    shared = cuda.shared.array(0, real)
+    number = cuda.grid(1)
+    if number >= agents:
+        return
+    if in_shared:
+        body(shared[cuda.threadIdx.x :], job, number, number + 1)
+    else:
+        body(spill[cuda.blockIdx.x * rows * BLOCK + cuda.threadIdx.x :], job, number, number + 1)
 
 
-def _simulate_agent(compiled: Any, spec: Spec, memory: Any, rows: int, job: Any, number: int) -> None:
-    """The simulator runs Python, which has no lanes, so its threads call that code compiled."""
-    memory, job = _map_arrays(lambda array: np.asarray(getattr(array, "_ary", array)), (memory, job))
-    compiled(memory, rows, job, number, number + 1, 1)
+def _simulate(kernel: Any, memory: Any, job: Any, begin: int, end: int) -> None:
+    """The simulator runs Python, so its threads call the one-agent kernel as compiled for the CPU."""
+    kernel(_host_view(memory), _host_view(job), begin, end)
 
 
-@cache
-def kernel_for(spec: Spec, in_shared: bool) -> Any:
-    run = partial(_simulate_agent, cpu.kernel_for(spec)) if SIMULATED else _run_agent
-    real = getattr(numba, spec.dtype)
-
-    def kernel(spill: Array, rows: int, job: Any, agents: int) -> None:
-        shared = cuda.shared.array(0, real)
-        number = cuda.grid(1)
-        if number >= agents:
-            return
-        if in_shared:
-            run(spec, shared[cuda.threadIdx.x :], rows, job, number)
-        else:
-            run(spec, spill[cuda.blockIdx.x * rows * BLOCK + cuda.threadIdx.x :], rows, job, number)
-
-    return cuda.jit(name_for_cache(kernel, f"cuda {spec} {in_shared}"), cache=True)
+def _host_view(array: Any) -> Array:
+    return np.asarray(getattr(array, "_ary", array))
 
 
-@cuda.jit
-def transpose(source: Array, target: Array) -> None:
-    columns = target.shape[1]
-    for index in range(cuda.grid(1), target.size, cuda.gridsize(1)):
-        target[index // columns, index % columns] = source[index // columns, index % columns]
+def thread_for(spec: Any, arguments: Arguments, in_shared: bool) -> Any:
+    if SIMULATED:
+        body = partial(_simulate, cpu_kernel(spec, arguments))
+    else:
+        body = body_of(spec, arguments, numba.extending.intrinsic)
+    return with_globals(_thread, body=body, in_shared=in_shared, real=getattr(numba, spec.target.real))
 
 
-@cuda.jit
-def measure_all(values: Array, seeds: int, out: Array) -> None:
-    _, segments, cells, columns = out.shape
-    for index in range(cuda.grid(1), segments * cells * columns, cuda.gridsize(1)):
-        column, piece = index % columns, index // columns
-        measure(values, seeds, out, piece // segments, piece % segments, column, column + 1)
+def _kernel_for(spec: Any, arguments: Arguments, in_shared: bool) -> Any:
+    build = partial(thread_for, spec, arguments, in_shared)
+    if SIMULATED:
+        return cuda.jit(build())
+    signature = f"void({spec.target.real}[::1], int64, int64[::1], int64)"
+    return compiled(f"{spec!r} {arguments} {in_shared}", build, cuda.jit, signature)
 
 
-def _map_arrays(convert: Callable[[Any], Any], value: Any) -> Any:
-    if isinstance(value, tuple):
-        return getattr(value, "_make", tuple)([_map_arrays(convert, each) for each in value])
-    return value if isinstance(value, int) else convert(value)
+@dataclass(frozen=True)
+class Columns:
+    """An array in a flat piece of the device's memory."""
+
+    room: Any
+    shape: tuple[int, ...]
+    stride: int
+    offset: int = 0
+
+    @property
+    def dtype(self) -> Any:
+        return self.room.dtype
+
+    @property
+    def address(self) -> int:
+        start = (
+            _host_view(self.room).ctypes.data if SIMULATED else self.room.__cuda_array_interface__["data"][0]
+        )
+        return start + self.offset * self.dtype.itemsize
+
+    def __getitem__(self, key: tuple[slice, slice]) -> Self:
+        """All the columns of a run of agents."""
+        return replace(self, offset=self.offset + key[1].start)
 
 
 class Cuda:
     threads: ClassVar[int] = 3
 
-    def __init__(self, signals: Array) -> None:
-        self.stream, self.signals = cuda.stream(), signals
-        self.device_signals = cuda.to_device(np.zeros_like(signals), self.stream)
+    def __init__(self) -> None:
+        self.stream = cuda.stream()
         self.in_use: list[Any] = []  # must outlive the work that is queued on it
 
     @staticmethod
@@ -100,52 +110,43 @@ class Cuda:
         # One share is left for memory that has been dropped but not yet freed.
         return int(min(cuda.current_context().get_memory_info().free, 2**50)) // (cls.threads + 1)
 
-    def output(self, shape: tuple[int, int], dtype: str, target: Array | None) -> Any:
-        return cuda.device_array(shape, np.dtype(dtype), order="F", stream=self.stream)
+    @classmethod
+    def arrange(cls, work: str, real: str, numbers: int = 0) -> tuple[Target, Shape]:
+        return Target(real, 1, "other" if SIMULATED else "cuda"), Shape(1, BLOCK)
 
-    def train(self, job: Training, **spec: Any) -> None:
-        self._run(TrainingSpec(width=1, stride=BLOCK, **spec), job, job.layout.rows, len(job.cohort.labels))
+    def output(self, columns: int, agents: int, dtype: str, target: Array | None = None) -> Columns:
+        room = cuda.device_array(columns * agents + PADDING, np.dtype(dtype), stream=self.stream)
+        return Columns(room, (columns, agents), agents)
 
-    def evaluate(self, job: Evaluation, **spec: Any) -> None:
-        rows = rows_needed(len(job.arrivals.start), spec["actions"])
-        self._run(EvaluationSpec(width=1, stride=BLOCK, **spec), job, rows, len(job.rows))
-
-    def moments(self, output: Any, seeds: int) -> Array:
-        zeros = empty_moments(output.shape[0] // seeds, seeds, output.shape[1])
-        out = self._send(zeros)
-        self._launch(measure_all, min(-(-zeros[0].size // BLOCK), MOST_BLOCKS), 0, output, seeds, out)
-        return out.copy_to_host(stream=self.stream)
-
-    def collect(self, output: Any, target: Array) -> None:
-        by_agent = cuda.device_array(target.shape, target.dtype, stream=self.stream)
-        self._launch(transpose, min(-(-target.size // BLOCK), MOST_BLOCKS), 0, output, by_agent)
-        by_agent.copy_to_host(target, stream=self.stream)
-
-    def finish(self) -> None:
-        signals = self.device_signals.copy_to_host(stream=self.stream)
-        self.stream.synchronize()
-        self.in_use.clear()
-        if signals[OVERFLOW]:
-            self.signals[OVERFLOW] = 1
-
-    def _send(self, array: Any) -> Any:
-        if not isinstance(array, np.ndarray):
+    def send(self, array: Array | Columns) -> Columns:
+        if isinstance(array, Columns):
             return array
-        if not array.size:
-            return cuda.device_array(array.shape, array.dtype, stream=self.stream)
-        return cuda.to_device(array, self.stream)
+        room = cuda.to_device(np.append(array, np.zeros(PADDING, array.dtype)), self.stream)
+        return Columns(room, array.shape, array.shape[-1])
 
-    def _run(self, spec: Spec, job: Any, rows: int, agents: int) -> None:
+    def stride(self, output: Columns) -> int:
+        return output.stride
+
+    def run(self, spec: Any, rows: int, job: Mapping[str, Any], agents: int) -> None:
+        blocks, block_bytes = -(-agents // BLOCK), rows * BLOCK * np.dtype(spec.target.real).itemsize
+        in_shared = block_bytes <= SHARED_BYTES
+        kernel = _kernel_for(spec, arguments_of(job), in_shared)
         if not agents:
             return
-        blocks, block_bytes = -(-agents // BLOCK), rows * BLOCK * np.dtype(spec.dtype).itemsize
-        in_shared = block_bytes <= SHARED_BYTES
-        spill = cuda.device_array(1 if in_shared else blocks * rows * BLOCK, spec.dtype, stream=self.stream)
-        job = _map_arrays(self._send, job._replace(signals=self.device_signals))
-        self._launch(kernel_for(spec, in_shared), blocks, block_bytes * in_shared, spill, rows, job, agents)
-
-    def _launch(self, kernel: Any, blocks: int, shared_bytes: int, *arguments: Any) -> None:
-        self.in_use.append(arguments)
+        sent = [value if isinstance(value, int) else self.send(value) for value in job.values()]
+        numbers = cuda.to_device(
+            np.array([getattr(each, "address", each) for each in sent], np.int64), self.stream
+        )
+        spill = cuda.device_array(
+            1 if in_shared else blocks * rows * BLOCK, spec.target.real, stream=self.stream
+        )
+        self.in_use += [sent, numbers, spill]
         with _launching, warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Grid size")  # small requests are legitimate
-            kernel[blocks, BLOCK, self.stream, shared_bytes](*arguments)
+            kernel[blocks, BLOCK, self.stream, block_bytes * in_shared](spill, rows, numbers, agents)
+
+    def fetch(self, output: Columns) -> Array:
+        values = output.room.copy_to_host(stream=self.stream)
+        self.stream.synchronize()
+        self.in_use.clear()
+        return values[: math.prod(output.shape)].reshape(output.shape)

@@ -1,44 +1,51 @@
 """What the rest of fastq needs of a processor."""
 
+from collections.abc import Mapping
 from importlib.util import find_spec
-from typing import Any, ClassVar, Protocol
+from typing import Any, ClassVar, Literal, Protocol
 
-from fastq.engine.cpu import Cpu
-from fastq.engine.layout import Array, Evaluation, Training
+from fastq.arrays import Array
+from fastq.compiler.code import Target
+from fastq.compiler.kernels import Spec
+from fastq.engine.blocks import Shape
+from fastq.engine.cpu import Cpu, Python
 
-DEVICES = ("cpu", "cuda")
+DEVICES = ("cpu", "cuda", "python")
+Work = Literal["sweep", "walk", "evaluate", "measure"]
 
 
 class Device(Protocol):
-    """Runs one chunk's kernels, on outputs [agent, column] that stay on it until collected."""
+    """Runs one chunk's kernels, on outputs [column, agent] that stay on it until collected."""
 
     threads: ClassVar[int]  # chunks that it is best given at once
-
-    def __init__(self, signals: Array) -> None: ...
 
     @classmethod
     def free_bytes(cls) -> int | None:
         """The memory that one chunk may take, if the device has memory of its own."""
 
-    def output(self, shape: tuple[int, int], dtype: str, target: Array | None) -> Any:
+    @classmethod
+    def arrange(cls, work: Work, real: str, numbers: int = 0) -> tuple[Target, Shape]:
+        """How to lay agents side by side, if each keeps about this many numbers."""
+
+    def output(self, columns: int, agents: int, dtype: str, target: Array | None = None) -> Any:
         """Room for an output that is bound for `target`, or that is needed only here."""
 
-    def train(self, job: Training, **spec: Any) -> None: ...
+    def send(self, array: Any) -> Any:
+        """The array or output, on the device."""
 
-    def evaluate(self, job: Evaluation, **spec: Any) -> None: ...
+    def stride(self, output: Any) -> int:
+        """The numbers from one column of an output to the next."""
 
-    def moments(self, output: Any, seeds: int) -> Array:
-        """The moments of each run of `seeds` agents, segment by segment."""
+    def run(self, spec: Spec, rows: int, job: Mapping[str, Any], agents: int) -> None:
+        """Run a kernel that needs `rows` of working memory. The job holds whole numbers and arrays."""
 
-    def collect(self, output: Any, target: Array) -> None: ...
-
-    def finish(self) -> None:
-        """Wait for all work, and bring `signals` up to date."""
+    def fetch(self, output: Any) -> Array:
+        """Wait for the work so far, and give the output as a NumPy array."""
 
 
 def find_device(name: str) -> type[Device]:
-    if name == "cpu":
-        return Cpu
+    if name != "cuda":
+        return Cpu if name == "cpu" else Python
     if find_spec("numba_cuda") is None:
         raise RuntimeError("device='cuda' needs numba-cuda; in fastq's folder, run: pip install '.[cuda]'")
     from fastq.engine.cuda import Cuda

@@ -4,47 +4,56 @@ There is no generator to advance. An agent's draw at a given trial and step is t
 whatever happened before, so conditions stay paired even when their walks differ in length.
 """
 
-from fastq.engine.agents import integer, real
-from fastq.engine.codegen import Agent, Lanes, jit
-from fastq.engine.lanes import fma, upto, where
-from fastq.engine.layout import Array
-from fastq.engine.memory import read
+import numpy as np
+
+from fastq.arrays import Array
+from fastq.compiler.lanes import Lanes, Value, fma, where
+from fastq.compiler.memory import Pointer
 
 CHOICE, OUTCOME, START = range(3)
+BITS = 23  # of a draw, so that it is the same number in float32 and float64
+Pair = tuple[Lanes, Lanes]
 
 
-@jit
-def splitmix64(number: Lanes) -> Lanes:
+def _splitmix64(number: Lanes) -> Pair:
+    """The low and high words of the hash."""
     z = (number + 1) * 0x9E3779B97F4A7C15
     z = (z ^ z >> 30) * 0xBF58476D1CE4E5B9
     z = (z ^ z >> 27) * 0x94D049BB133111EB
-    return z ^ z >> 31
+    z = z ^ z >> 31
+    return z.to("int32"), (z >> 32).to("int32")
 
 
-@jit
-def seed(agent: Agent, labels: Lanes) -> None:
-    key = splitmix64(labels)
-    agent.key_low, agent.key_high = integer(agent, key), integer(agent, key >> 32)
+def key_of(label: Lanes) -> Pair:
+    return _splitmix64(label)
 
 
-@jit
-def moment(trial: int, step: int, purpose: int) -> Lanes:
+def moment(trial: Lanes, step: Value, purpose: int) -> Pair:
     """The half of a draw that all agents share. Its number is negative, as no label is."""
-    return splitmix64(~(upto(1) + (trial << 32 | step << 2 | purpose)))
+    low, high = _splitmix64(~(trial << 32 | step << 2 | purpose))
+    return low, high | 1
 
 
-@jit
-def uniform(agent: Agent, when: Lanes) -> Lanes:
-    """One of 2**23 evenly spaced numbers in (0, 1), the same in float32 and float64."""
-    x = (agent.key_low ^ integer(agent, when)) * 0x7FEB352D
-    x = ((x ^ x >> 16) + agent.key_high) * integer(agent, when >> 32 | 1)
-    return fma(real(agent, x >> 9), 2.0**-23, 2.0**-24)
+def draw(key: Pair, when: Pair) -> Lanes:
+    """A whole number below 2**BITS."""
+    x = (key[0] ^ when[0]) * 0x7FEB352D
+    return ((x ^ x >> 16) + key[1]) * when[1] >> 32 - BITS
 
 
-@jit
-def search(thresholds: Array, first: Lanes, count: int, draw: Lanes) -> Lanes:
-    """The first of `count` cumulative probabilities, a power of two, that exceeds the draw."""
+def as_uniform(drawn: Lanes) -> Lanes:
+    """The middle of the draw's share of (0, 1)."""
+    return fma(drawn.to(drawn.code.real), 2.0**-BITS, 2.0 ** -(BITS + 1))
+
+
+def thresholds(chances: Array, dtype: str) -> Array:
+    """For each outcome along the last axis, the least draw that passes beyond it."""
+    sums = chances.cumsum(axis=-1)
+    return np.ceil((sums / sums[..., -1:]).astype(dtype).astype(float) * 2**BITS - 0.5).astype(np.int32)
+
+
+def search(table: Pointer, length: int | None, first: Value, count: int, drawn: Lanes) -> Value:
+    """The outcome that a draw gives, among the `count` thresholds from `first` on: a power of two."""
     while count > 1:
-        count >>= 1
-        first = where(read(thresholds, first + (count - 1)) <= draw, first + count, first)
+        count //= 2
+        first = where(table.look_up(first + (count - 1), length) <= drawn, first + count, first)
     return first

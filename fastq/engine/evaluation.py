@@ -1,135 +1,184 @@
-"""The evaluation kernel: what the trained greedy policy does, as exact expectations."""
+"""The evaluation kernel: what the final policy does, as exact expectations. It serves every model."""
 
+import math
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from typing import Any
 
-import numpy as np
+from fastq.compiler.code import Code, Target, Variable
+from fastq.compiler.lanes import Lanes, Value, any_lane, fma, minimum, where
+from fastq.compiler.memory import Pointer
+from fastq.compiler.rows import Table
+from fastq.engine.blocks import OVERFLOW, Block, Shape
+from fastq.engine.recording import POLICY
 
-from fastq.engine.agents import Spec, real
-from fastq.engine.codegen import Agent, Lanes, Primitive, jit
-from fastq.engine.lanes import any_lane, fma, largest, total, upto, where
-from fastq.engine.layout import OVERFLOW, STOP, Array, Arrivals, Evaluation
-from fastq.engine.memory import read, write
-from fastq.engine.rules import greedy
-from fastq.engine.training import NEGLIGIBLE, numbers
-
-DRUG, NATURAL, REACHABLE = range(3)
-
-
-@dataclass(frozen=True, kw_only=True)
-class EvaluationSpec(Spec):
-    random_ties: bool
-
-    @property
-    def run(self) -> Primitive:
-        return evaluate
+ASSESSMENTS = ("visits", "drug_share", "natural_share", "optimal_share", "regret")
+NEGLIGIBLE = 1e-30  # a chance this small is dropped, short of the denormal range where processors are slow
 
 
 def rows_needed(states: int, actions: int) -> int:
-    """The visits, two distributions over states, and the policy, in that order."""
-    return states * (3 + actions)
+    return 1 + states * (3 + actions)
 
 
-@jit
-def roll_out(
-    agent: Agent, arrivals: Arrivals, steps: int, open_states: int, discount: Lanes, signals: Array
-) -> int:
-    """Push the start distribution through the policy, summing discounted visits.
+@dataclass(frozen=True)
+class Evaluation:
+    """A block is one vector."""
 
-    Returns the first row of the last step's distribution.
-    """
-    states = len(arrivals.start)
-    here, there, policy = states, 2 * states, 3 * states
-    for state in range(states):
-        agent[state] = agent[here + state] = arrivals.start[state]
-        agent[there + state] = 0
-    for _ in range(steps - 1):
-        alive = real(agent, 0)
-        for state in range(states):
-            mass = real(agent, 0)
-            for edge in range(
-                arrivals.bounds[state], arrivals.bounds[state + 1] if state < open_states else 0
-            ):
-                leaving = agent[here + arrivals.sources[edge, 0]] * agent[policy + arrivals.sources[edge, 1]]
-                mass = fma(leaving, arrivals.probability[edge], mass)
-            mass = where(mass > NEGLIGIBLE, mass * discount, 0)
-            agent[there + state] = mass
-            agent[state] += mass
-            alive += mass
-        here, there = there, here
-        if signals[STOP] or not any_lane(alive > 0):
-            break
-    return here
+    target: Target
+    shape: Shape
+    outputs: tuple[str, ...]
+    own_problems: bool  # whether agents differ in their optimum
+
+    def emit(self, code: Code, memory: Pointer, job: Mapping[str, Any], begin: Lanes, end: Lanes) -> None:
+        with code.loop(end, begin, self.shape.agents) as first:
+            Assessor(self, Block(code, memory, job, self.shape, first, end)).assess()
 
 
-@jit
-def find_stalls(agent: Agent, job: Evaluation, problem: Lanes, stalls: int) -> None:
-    """From row `stalls` on, what the policy forfeits in each state by putting off a reward for ever."""
-    arrivals, states = job.arrivals, len(job.arrivals.start)
-    policy, changed, backward = 3 * states, False, True
-    for state in range(states):
-        agent[stalls + state] = read(job.forfeits, problem, state)
-        changed |= any_lane(agent[stalls + state] > 0)
-    while changed and not job.signals[STOP]:
-        changed = False
-        for step in range(states + 1):
-            state = states - step if backward else step
-            stalled = agent[stalls + state] if state < states else real(agent, 0)
-            last = arrivals.bounds[state + 1] if state < states else len(arrivals.probability)
-            for edge in range(arrivals.bounds[state], last):
-                before = stalls + arrivals.sources[edge, 0]
-                freed = (stalled == 0) & (agent[policy + arrivals.sources[edge, 1]] > 0) & (agent[before] > 0)
-                agent[before] = where(freed, 0, agent[before])
-                changed |= any_lane(freed)
-        backward = not backward
+class Assessor:
+    def __init__(self, spec: Evaluation, block: Block) -> None:
+        self.spec, self.block, self.code, self.job, self.rows = (
+            spec,
+            block,
+            block.code,
+            block.job,
+            block.rows(),
+        )
+        self.states, self.actions, real = self.job["states"], self.job["actions"], block.code.real
+        self.outbox = Table(0, (), real)
+        self.visits = Table(1, (self.states,), real)
+        self.masses = Table(1 + self.states, (2, self.states), real)  # at this step and the next
+        self.policy = Table(1 + 3 * self.states, (self.states * self.actions,), real)
 
+    def assess(self) -> None:
+        block, job, rows, wanted = self.block, self.job, self.rows, self.spec.outputs
+        with self.code.loop(self.policy.size) as pair:
+            rows[self.policy, pair] = block.real_lanes(
+                rows, block.own(rows, job[f"{POLICY} out"] + pair * job[f"{POLICY} stride"])
+            )
 
-@jit
-def evaluate(agent: Agent, job: Evaluation, first: int, size: int) -> None:
-    """Evaluate the one vector of agents that starts at `first`."""
-    out, states, actions = job.out, len(job.arrivals.start), upto(agent.actions)
-    number = numbers(agent, first, len(job.rows))
-    rows, policy = read(job.rows, number), 3 * states
-    for state in range(states):
-        q = read(job.q_final, rows, state * agent.actions + actions)
-        weights, weight = greedy(agent, q, largest(q))
-        agent[policy + state * agent.actions] = weights / weight
+        if shares := [flag for flag in ("drug", "natural") if f"{flag}_share" in wanted]:
+            self._roll_out(job["open_states"], 1.0)
+            steps = self._sum(self.states, lambda state, total: total + rows[self.visits, state])
+            for flag in shares:
+                self._send(f"{flag}_share", self._weigh(job[flag].__getitem__) / steps)
+        if "visits" in wanted:
+            if not shares:
+                self._roll_out(job["open_states"], 1.0)
+            block.send("visits", 0, self.visits)
 
-    if out.visits.size or out.drug_share.size or out.natural_share.size:
-        roll_out(agent, job.arrivals, job.steps, job.open_states, real(agent, 1), job.signals)
-        visits = drug = natural = real(agent, 0)
-        for state in range(states):
-            visits += agent[state]
-            drug = fma(agent[state], job.marks[DRUG, state], drug)
-            natural = fma(agent[state], job.marks[NATURAL, state], natural)
-            if out.visits.size:
-                write(out.visits, rows, state, agent[state])
-        if out.drug_share.size:
-            write(out.drug_share, rows, 0, drug / visits)
-        if out.natural_share.size:
-            write(out.natural_share, rows, 0, natural / visits)
+        if "regret" in wanted or "optimal_share" in wanted:
+            self._judge(block.own(rows, job["problems"]) if self.spec.own_problems else 0)
 
-    if out.optimal_share.size or out.regret.size:
-        problem = read(job.problems, number)
-        gamma, last = read(job.gammas, problem), states
-        if out.regret.size:
-            last = roll_out(agent, job.arrivals, job.steps, states, gamma, job.signals)
-        stalls = 3 * states - last  # the other distribution's rows are free
-        find_stalls(agent, job, problem, stalls)
-        regret = optimal = reachable = real(agent, 0)
-        for state in range(states):
-            cells = state * agent.actions + actions
-            chances, stalled = agent[policy + cells], agent[stalls + state]
+    def _judge(self, problem: Value) -> None:
+        """Against the optimum: `worlds.optima.Optimum` explains its arrays."""
+        job, rows, gamma = self.job, self.rows, self.job["gammas"][problem]
+
+        def of_pairs(name: str) -> Callable[[Value], Value]:
+            return lambda pair: (job[name] + pair)[problem * self.policy.size]
+
+        last = self._roll_out(self.states, gamma) if "regret" in self.spec.outputs else 0
+        stalls = Table(self.masses.first + (1 - last) * self.states, (self.states,), self.code.real)
+        self._find_stalls(stalls, problem)
+        if "regret" in self.spec.outputs:
             # Return lost is the discounted sum of each step's shortfall from the best action.
-            lost = total(where(chances > 0, chances * read(job.gaps, problem, cells), 0))
-            regret = fma(agent[state], where(agent[state] > 0, lost, 0), regret)
-            regret = fma(agent[last + state], stalled, regret)
+            forfeited = self._sum(
+                self.states,
+                lambda state, total: fma(rows[self.masses, last, state], rows[stalls, state], total),
+            )
+            self._send("regret", regret := self._weigh(of_pairs("gaps")) + forfeited)
+            self.block.fail_if(
+                rows, (regret == math.inf) & (gamma < 1), OVERFLOW
+            )  # with γ = 1, a loss can be endless
+
+        def count(state: Value, total: Value) -> Value:
+            missed = self._expect(state, of_pairs("misses")) + rows[stalls, state]
             # `missed * 0` passes on the NaN of what cannot be told.
-            missed = total(where(chances > 0, read(job.misses, problem, cells), 0)) + stalled
-            optimal = fma(where(missed == 0, 1, missed * 0), job.marks[REACHABLE, state], optimal)
-            reachable += job.marks[REACHABLE, state]
-        if out.optimal_share.size:
-            write(out.optimal_share, rows, 0, optimal / reachable)
-        if out.regret.size:
-            write(out.regret, rows, 0, regret)
-            if any_lane((regret == np.inf) & (gamma < 1)):  # with γ = 1, a loss can be endless
-                job.signals[OVERFLOW] = 1
+            return fma(where(missed == 0, 1, missed * 0), job["reachable"][state], total)
+
+        if "optimal_share" in self.spec.outputs:
+            self._send("optimal_share", self._sum(self.states, count) / job["reachable_states"])
+
+    def _find_stalls(self, stalls: Table, problem: Value) -> None:
+        """What the policy forfeits in each state by putting off a reward for ever. Only γ = 1 has any."""
+        code, job, rows = self.code, self.job, self.rows
+        changed, backward = Variable(code, "bool", False), Variable(code, "bool", True)
+        with code.loop(self.states) as state:
+            rows[stalls, state] = forfeit = (job["forfeits"] + state)[problem * self.states]
+            changed.set(changed.get() | any_lane(forfeit > 0))
+        with code.forever():
+            code.break_if(~changed.get())
+            self.block.stop_if_asked()
+            changed.set(False)
+            with code.loop(self.states + 1) as step:  # the last stands for the end of a trial
+                state = where(backward.get(), self.states - step, step)
+                is_free = (state == self.states) | (rows[stalls, minimum(state, self.states - 1)] == 0)
+                with code.loop(job["arrival_bounds"][state + 1], job["arrival_bounds"][state]) as edge:
+                    stalled = rows[stalls, before := job["source_states"][edge]]
+                    freed = is_free & (rows[self.policy, job["source_pairs"][edge]] > 0) & (stalled > 0)
+                    rows[stalls, before] = where(freed, 0, stalled)
+                    changed.set(changed.get() | any_lane(freed))
+            backward.set(~backward.get())
+
+    def _sum(self, stop: Value, add: Callable[[Value, Value], Value], start: Value = 0) -> Lanes:
+        total = Variable(self.code, self.code.real, 0, wide=True)
+        with self.code.loop(stop, start) as index:
+            total.set(add(index, total.get()))
+        return total.get()
+
+    def _expect(self, state: Value, value: Callable[[Value], Value]) -> Lanes:
+        """The mean, over the policy's actions in a state, of a value of each pair."""
+        first = state * self.actions
+        return self._sum(
+            first + self.actions,
+            lambda pair, total: total + _part(self.rows[self.policy, pair], value(pair)),
+            first,
+        )
+
+    def _weigh(self, value: Callable[[Value], Value]) -> Lanes:
+        """The total of a value over a rollout."""
+
+        def add(state: Value, total: Value) -> Value:
+            visits = self.rows[self.visits, state]
+            return fma(visits, where(visits > 0, self._expect(state, value), 0), total)
+
+        return self._sum(self.states, add)
+
+    def _roll_out(self, open_states: Value, discount: Value) -> Lanes:
+        """Push the start distribution through the policy, summing discounted visits.
+
+        Returns which of `masses` is the last step's.
+        """
+        code, job, rows = self.code, self.job, self.rows
+        with code.loop(self.states) as state:
+            rows[self.visits, state] = rows[self.masses, 0, state] = job["start"][state]
+            rows[self.masses, 1, state] = 0
+        last = Variable(code, "int64", 0)
+        with code.loop(job["rollout_steps"] - 1):
+            self.block.stop_if_asked()
+            last.set(1 - (here := last.get()))
+
+            def arrive(edge: Value, mass: Value) -> Value:
+                leaving = (
+                    rows[self.masses, here, job["source_states"][edge]]
+                    * rows[self.policy, job["source_pairs"][edge]]
+                )
+                return fma(leaving, job["chances"][edge], mass)
+
+            def enter(state: Value, alive: Value) -> Value:
+                bounds = job["arrival_bounds"] + state
+                mass = self._sum(where(state < open_states, bounds[1], 0), arrive, bounds[0])
+                rows[self.masses, 1 - here, state] = mass = where(mass > NEGLIGIBLE, mass * discount, 0)
+                rows[self.visits, state] += mass
+                return alive + mass
+
+            code.break_if(~any_lane(self._sum(self.states, enter) > 0))
+        return last.get()
+
+    def _send(self, name: str, value: Value) -> None:
+        self.rows[self.outbox] = value
+        self.block.send(name, 0, self.outbox)
+
+
+def _part(chance: Value, value: Value) -> Value:
+    """An infinite value that is never met adds nothing."""
+    return where(chance > 0, chance * value, 0)

@@ -1,154 +1,70 @@
-"""The arrays that kernels are given, and the rows of an agent's working memory."""
+"""`Layout`: the rows of working memory that training needs."""
 
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any
 
-from numpy.typing import NDArray
+from fastq.compiler.lanes import Value
+from fastq.compiler.memory import GROUP
+from fastq.compiler.rows import Table
+from fastq.engine.spec import TrainingSpec
 
-Array: TypeAlias = NDArray[Any]
-
-# What can differ from agent to agent and from phase to phase. A `loss` is 1 - decay rate.
-PARAMETERS = (
-    "alpha",
-    "alpha_negative",
-    "gamma",
-    "initial_q",
-    "addicted",
-    "initial_surge",
-    "surge_loss",
-    "initial_epsilon",
-    "epsilon_loss",
-    "initial_beta",
-    "temperature_loss",
-)
-INTEGER_ROWS = (
-    *("key_low", "key_high", "output_row", "cell"),
-    *("home", "state", "action"),
-    *("peak_trial", "found_since"),
-)
-NAMED_ROWS = (
-    *INTEGER_ROWS,
-    *("surge", "epsilon", "beta", "surge_left", "epsilon_left", "temperature_left"),
-    *("draw", "taken", "steps", "rpe_sum", "reward_sum", "overflow"),
-    *("last_rpe", "peak_rpe", "change_mean", "change_squares", "change_carry"),
-    *PARAMETERS,
-)
-FIRST_PARAMETER = NAMED_ROWS.index(PARAMETERS[0])
-REWARDS = len(NAMED_ROWS)  # what each kind of transition pays follows the parameters
-STAGED_TRIALS = 8  # `mean_rpe` is written out this many trials at a time
+# A walk in a world of up to this many state-action pairs selects among all rows, and gathers nothing.
+MOST_SELECTED_PAIRS = {"avx512": 48, "avx2": 16, "other": 16}
 
 
-class Layout(NamedTuple):
-    """The first row of each table in training, and the number of rows in all."""
+class Layout:
+    def __init__(self, spec: TrainingSpec, states: Value) -> None:
+        self.rows: Value = 0
+        self._real, rules, actions = spec.target.real, spec.rules, spec.task.actions
+        add, wanted = self._add, spec.outputs
 
-    staged: int
-    values: int  # a sweep's cache of each state's value, then 0 for the end of a trial
-    q: int
-    rpe: int
-    counts: int
-    rows: int
+        self.key = add(2, dtype="int32")
+        self.column, self.until = add(dtype="int32"), add(dtype="int32")  # the agent's place in its schedule
+        self.numbers = add(len(spec.varying))
+        self.rewards = add(spec.task.kinds * spec.rewards_vary)
+        self.state, self.action, self.moving = add(dtype="int32"), add(dtype="int32"), add(dtype="bool")
+        self.draw, self.masks = add(), add((actions - 1) * spec.staged, dtype="bool")
 
+        self.outbox, self.policy = add(GROUP), add(actions)
+        self.steps, self.rpe_sum, self.reward_sum, self.overflow = add(), add(), add(), add()
+        self.choices, self.doses = add(actions * ("choices" in wanted), dtype="int32"), add(dtype="int32")
+        self.found_since, self.peak_trial = add(dtype="int32"), add(dtype="int32")
+        self.peak_rpe, self.last_rpe = add(), add()
+        self.change_mean, self.change_squares, self.change_carry = add(), add(), add()
 
-class Transitions(NamedTuple):
-    """A world. Edge (state * actions + action) * outcomes + k is that action's outcome k."""
+        self.scratch = add(max((plan.scratch_rows for plan in rules.plans.values()), default=0)).first
+        pairs = (spec.task.states or 2**31) * actions
+        gathers = spec.walks and spec.target.width > 1 and pairs > MOST_SELECTED_PAIRS[spec.target.processor]
+        shared = rules.shared_memories({rules.numbers[number] for number in spec.varying})
+        self.memories: dict[str, Table] = {}
+        for name, dims in sorted(rules.memories.items(), key=lambda each: each[1][:1] == ("state",)):
+            shape = [actions if dim == "action" else states for dim in dims]
+            picked = (
+                bool(rules.programs)
+                and dims[:1] == ("state",)
+                and not rules.works_on_whole(name, "choose", "learn")
+            )
+            if name in shared:
+                self.memories[name] = Table(0, (), self._real, "shared")
+            elif picked and not spec.walks and dims == ("state", "action") and _looks_ahead(spec, name):
+                self.memories[name] = add(*shape, maxima=add(states))
+            else:
+                self.memories[name] = add(*shape, order="agents" if picked and gathers else "lanes")
+        order = "agents" if gathers else "lanes"
+        self.rpe = add(states if "rpe" in wanted else 0, actions, order=order)
+        self.counts = add(states if "rpe" in wanted and spec.walks else 0, actions, order=order)
+        add(GROUP)  # a group may be read from a table's last entry on
 
-    states: int
-    outcomes: int  # a power of two, as is the length of `start`
-    edges: Array  # four for each: next state (`states` if terminal), kind of reward, whether it surges, 0
-    thresholds: Array  # cumulative probability of each edge among its action's
-    start: Array  # cumulative probability of each state
-
-
-class Goals(NamedTuple):
-    """For each natural state, the states from which it can be entered: a list of checks."""
-
-    bounds: Array  # goal g owns checks bounds[g] to bounds[g + 1]
-    states: Array
-    misses: Array  # [check, action]: 1 where the action is not the way in
-
-
-class Cohort(NamedTuple):
-    """The agents of one call. Those with the same parameters share a cell."""
-
-    labels: Array
-    rows: Array  # of the outputs
-    cells: Array
-    starts: Array  # [cell, phase]: the first trial, ascending from 0
-    parameters: Array  # [PARAMETERS then rewards, cell * phases + phase]
-
-
-class Series(NamedTuple):
-    """Outputs of training, each [agent, everything else], and empty if not wanted."""
-
-    q: Array
-    rpe: Array
-    q_final: Array
-    mean_rpe: Array
-    reward: Array
-    steps: Array
-
-
-class Trace(NamedTuple):
-    step_state: Array
-    step_action: Array
-    step_reward: Array
-    step_rpe: Array
+    def _add(self, *shape: Value, dtype: str = "", **options: Any) -> Table:
+        table = Table(self.rows, shape, dtype or self._real, **options)
+        self.rows += table.size
+        return table
 
 
-class Outcomes(NamedTuple):
-    found_natural: Array
-    found_trial: Array
-    rpe_roughness: Array
-    peak_rpe_trial: Array
-
-
-class Training(NamedTuple):
-    trials: int
-    steps: int  # the most in a trial
-    anneals: bool  # whether any agent's epsilon or temperature decays
-    layout: Layout
-    world: Transitions
-    goals: Goals
-    cohort: Cohort
-    series: Series
-    trace: Trace
-    outcomes: Outcomes
-    signals: Array
-
-
-# Entries of `signals`: the caller sets the first, and the kernel the second.
-STOP, OVERFLOW = 0, 1
-
-
-class Arrivals(NamedTuple):
-    """A world's edges, sorted by the state that they enter. Those that end a trial are last."""
-
-    bounds: Array  # state s is entered by edges bounds[s] to bounds[s + 1]
-    sources: Array  # [edge]: state, and state * actions + action
-    probability: Array
-    start: Array
-
-
-class Assessments(NamedTuple):
-    """Outputs of evaluation, laid out as `Series`."""
-
-    visits: Array
-    drug_share: Array
-    natural_share: Array
-    optimal_share: Array
-    regret: Array
-
-
-class Evaluation(NamedTuple):
-    steps: int
-    open_states: int  # a rollout ends on entering any later state
-    arrivals: Arrivals
-    marks: Array  # [drug, natural or reachable, state], 0 or 1
-    q_final: Array
-    rows: Array
-    problems: Array  # for each agent, its row of `gammas` and of the next three
-    gammas: Array
-    gaps: Array  # these three are a `fastq.worlds.optima.Optimum`
-    misses: Array
-    forfeits: Array
-    out: Assessments
-    signals: Array
+def _looks_ahead(spec: TrainingSpec, memory: str) -> bool:
+    """Whether learning asks for the largest entry of a row. A sweep then keeps each row's at hand."""
+    return any(
+        node.op == "reduce"
+        and node.detail[0] == "maximum"
+        and node.args[0].args[:1] == (spec.rules.plans["learn"].memories.get(memory),)
+        for node in spec.rules.programs["learn"].nodes
+    )

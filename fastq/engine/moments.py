@@ -1,39 +1,61 @@
-"""Means and standard deviations over seeds, in float64, from pieces that can be pooled."""
+"""Means and standard deviations over seeds, in float64, from segments that can be pooled."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from fastq.engine.codegen import jit
-from fastq.engine.layout import Array
+from fastq.arrays import Array
+from fastq.compiler.code import Code, Target, Variable
+from fastq.compiler.lanes import Lanes, Value, any_lane, maximum, where
+from fastq.compiler.memory import GROUP, Pointer
+from fastq.engine.blocks import Shape
 
-# Moments are arrays whose first axis has these three. NaN values are left out.
-COUNT, MEAN, SQUARES = range(3)
+# Moments are arrays whose first axis has the count, the mean and the sum of squares. NaN is left out.
 SEGMENT = 512  # seeds that are summed together: few enough to stay in cache for a second pass
 
 
-def empty_moments(cells: int, seeds: int, columns: int) -> Array:
-    return np.zeros((3, -(-seeds // SEGMENT), cells, columns))
+def segments_of(columns: int, stride: int, cells: int, seeds: int) -> tuple[Array, Array]:
+    """Where each [segment, cell, column] starts in an output, and its length."""
+    firsts = np.arange(0, seeds, SEGMENT)[:, None, None]
+    starts = firsts + np.arange(cells)[:, None] * seeds + np.arange(columns) * stride
+    return starts, np.broadcast_to(np.minimum(seeds - firsts, SEGMENT).astype(np.int32), starts.shape)
 
 
-@jit
-def measure(values: Array, seeds: int, out: Array, cell: int, segment: int, first: int, last: int) -> None:
-    """Fill columns `first` to `last` of one segment, from `values[cell * seeds + seed, column]`."""
-    count = out[COUNT, segment, cell, first:last]
-    mean = out[MEAN, segment, cell, first:last]
-    squares = out[SQUARES, segment, cell, first:last]
-    begin, end = cell * seeds + segment * SEGMENT, cell * seeds + min(seeds, (segment + 1) * SEGMENT)
-    for agent in range(begin, end):
-        row = values[agent, first:last]
-        for column in range(len(row)):
-            value = np.float64(row[column])
-            count[column] += 1.0 if value == value else 0.0
-            mean[column] += value if value == value else 0.0
-    for column in range(len(mean)):
-        mean[column] /= max(count[column], 1.0)
-    for agent in range(begin, end):
-        row = values[agent, first:last]
-        for column in range(len(row)):
-            deviation = np.float64(row[column]) - mean[column]
-            squares[column] += deviation * deviation if deviation == deviation else 0.0
+@dataclass(frozen=True)
+class Measuring:
+    """A lane sums one segment in order, so the sums do not depend on how many lanes there are."""
+
+    target: Target
+    shape: Shape
+
+    def emit(self, code: Code, memory: Pointer, job: Mapping[str, Any], begin: Lanes, end: Lanes) -> None:
+        with code.loop(end, begin, code.width) as first:
+            starts, lengths = job["starts"].load(first), job["lengths"].load(first)
+
+            @contextmanager
+            def values() -> Iterator[list[tuple[Value, Value]]]:
+                """A few at a time, each with whether it counts."""
+                with code.loop(SEGMENT, step=GROUP) as done:
+                    code.break_if(~any_lane(lengths > done))
+                    group = job["values"].group(starts + where(lengths > done, done, 0))
+                    wide = [value.to("float64") for value in group]
+                    yield [(value, (value == value) & (lengths > done + i)) for i, value in enumerate(wide)]
+
+            count, total, squares = (Variable(code, "float64", 0, wide=True) for _ in range(3))
+            with values() as group:
+                for value, counts in group:
+                    count.set(where(counts, count.get() + 1, count.get()))
+                    total.set(where(counts, total.get() + value, total.get()))
+            mean = total.get() / maximum(count.get(), 1)
+            with values() as group:
+                for value, counts in group:
+                    deviation = value - mean
+                    squares.set(where(counts, squares.get() + deviation * deviation, squares.get()))
+            for row, moment in enumerate((count.get(), mean, squares.get())):
+                job["moments out"].store(moment, row * job["moments stride"] + first)
 
 
 def pool(pieces: Array) -> Array:

@@ -1,171 +1,134 @@
 """One trial for a block of agents: a sweep over the states, or a walk through them.
 
-The loop over vectors is innermost, because their updates are independent and so overlap.
+A protocol only decides which steps are taken. `Trial.take` is the one place where an agent learns.
 """
 
-import numpy as np
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import accumulate
 
-from fastq.engine.agents import at, integer, real
-from fastq.engine.codegen import Agent, Lanes, jit
-from fastq.engine.draws import CHOICE, OUTCOME, START, moment, search, uniform
-from fastq.engine.lanes import any_lane, entries, largest, pick, upto, where
-from fastq.engine.layout import REWARDS, Layout, Trace, Transitions
-from fastq.engine.memory import GROUP, fetch, put, read, read_record, write
-from fastq.engine.rules import choose, learn, prediction_error, with_surge
+from fastq.compiler.code import Variable
+from fastq.compiler.lanes import Lanes, Value, invert, one_of, pick, where
+from fastq.compiler.rows import Rows
+from fastq.engine import draws
+from fastq.engine.agents import Agents
+from fastq.engine.blocks import Block
+from fastq.engine.draws import CHOICE, OUTCOME, START, Pair
+from fastq.engine.layout import Layout
+from fastq.engine.numbers import Numbers
+from fastq.engine.recording import Recorder
+from fastq.engine.spec import TrainingSpec
+from fastq.engine.tasks import Move
 
 
-@jit
-def cache_values(agent: Agent, layout: Layout, states: int) -> None:
-    """A sweep keeps each state's worth beside Q, and brings it up to date with each update."""
-    for state in range(states):
-        q = agent[layout.q + state * agent.actions + upto(agent.actions)]
-        agent[layout.values + state] = agent.learner(agent, q, real(agent, 0))
+@dataclass
+class Trial:
+    spec: TrainingSpec
+    block: Block
+    layout: Layout
+    numbers: Numbers
+    agents: Agents
+    recorder: Recorder
+    number: Lanes
 
+    def sweep(self, states: Value) -> None:
+        """One step from each state in turn. All lanes are in the same state, so rows load whole."""
+        if self.spec.task.records:
+            for state in range(states):
+                self._visit(state)
+        else:
+            with self.block.code.loop(states) as state:
+                self._visit(state)
 
-@jit
-def sweep(
-    block: Agent, size: int, world: Transitions, layout: Layout, trace: Trace, trial: int, steps: int
-) -> None:
-    """Update one action in each state. All lanes are in the same state, so rows load whole."""
-    actions = upto(block.actions)
-    for state in range(world.states):
-        cell = state * block.actions
-        now, then = moment(trial, state, CHOICE), moment(trial, state, OUTCOME)
-        records = (cell + actions) * GROUP
-        afters, kinds, drugs = (
-            read(world.edges, records),
-            read(world.edges, records + 1),
-            read(world.edges, records + 2) > 0,
-        )
-        near_drug = block.random_world or any_lane(drugs)
-        # Three short loops overlap better than one long chain of dependent steps.
-        for lane in range(0, size, block.width):
-            agent = at(block, lane)
-            agent.draw = uniform(agent, now)
-        for lane in range(0, size, block.width):
-            agent = at(block, lane)
-            q = agent[layout.q + cell + actions]
-            top = largest(q) if block.on_policy else agent[layout.values + state]
-            agent.action = choose(agent, q, top, agent.draw)
-        for lane in range(0, size, block.width):
-            agent = at(block, lane)
-            q, action = agent[layout.q + cell + actions], agent.action
-            if block.random_world:
-                after, reward, on_drug = move(agent, world, cell + action, then)
-                future = agent[layout.values + after]
+    def _visit(self, state: Value) -> None:
+        block, layout, actions = self.block, self.layout, range(self.spec.task.actions)
+        now, then = self._moment(state, CHOICE), self._moment(state, OUTCOME)
+        if self.spec.staged:  # with few registers, three short loops overlap better than one long one
+            with block.vectors() as rows:
+                rows[layout.draw] = self._uniform(rows, now)
+            with block.vectors() as rows:
+                for place, mask in enumerate(self._choose(rows, state, rows[layout.draw])):
+                    rows[layout.masks, place] = mask
+        with block.vectors() as rows:
+            if self.spec.staged:
+                masks = [rows[layout.masks, place] for place in actions[:-1]]
             else:
-                reward, on_drug = pick(agent[REWARDS + kinds], action), pick(drugs, action)
-                future = pick(agent[layout.values + afters], action)
+                masks = self._choose(rows, state, self._uniform(rows, now))
+            self.take(rows, state, pick(masks, actions), then)
+        self.recorder.end_step(self.number, state)
 
-            value = pick(q, action)
-            delta = prediction_error(agent, reward, future, value)
-            if near_drug:
-                delta = with_surge(agent, delta, on_drug)
-            q = where(action == integer(agent, actions), learn(agent, value, delta), q)
-            agent[layout.values + state] = agent.learner(agent, q, agent.draw)
-            agent[layout.q + cell] = q
+    def walk(self) -> None:
+        """Move until a terminal transition or the last step. Lanes whose trial has ended stand idle."""
+        block, layout, task, code = self.block, self.layout, self.spec.task, self.block.code
+        ahead, traces = self.spec.rules.chooses_ahead, self.recorder.traces
+        one_step = task.ends == "always" and not traces
+        idles = task.ends != "never" and not one_step
+        starting, choosing = self._moment(0, START), self._moment(0, CHOICE)
+        if task.states != 1 or ahead or idles:
+            with block.vectors() as rows:
+                rows[layout.state] = start = task.start(
+                    block.job, self.numbers.world, self._drawer(rows, starting)
+                )
+                rows[layout.moving] = True
+                if ahead:
+                    rows[layout.action] = self._action(rows, start, choosing)
 
-            agent.rpe_sum += delta
-            if block.keeps_rpe:
-                agent[layout.rpe + cell] = where(action == integer(agent, actions), delta, np.nan)
-            if block.keeps_steps:
-                agent.reward_sum += reward
-                write_step(agent, trace, trial * steps + state, integer(agent, state), action, reward, delta)
+        with code.loop(1 if one_step else block.job["steps in a trial"]) as step:
+            now, then = self._moment(step + ahead, CHOICE), self._moment(step, OUTCOME)
+            moved = Variable(code, "bool", False)
+            with block.vectors() as rows:
+                moving = rows[layout.moving] if idles else True
+                with code.when(moving | traces):  # a trace has entries for idle steps too
+                    moved.set(True)
+                    state = 0 if task.states == 1 else rows[layout.state]
+                    action = (
+                        one_of(rows[layout.action], task.actions)
+                        if ahead
+                        else self._action(rows, state, now, moving)
+                    )
+                    move = self.take(rows, state, action, then, moving, now if ahead else None)
+                    if task.states != 1 and not one_step:
+                        rows[layout.state] = move.next_state
+                    if idles:
+                        rows[layout.moving] = moving & invert(move.terminal)
+            self.recorder.end_step(self.number, step)
+            code.break_if(~moved.get())
 
+    def take(
+        self,
+        rows: Rows,
+        state: Value,
+        action: Value,
+        when: Pair,
+        active: Value = True,
+        ahead: Pair | None = None,
+    ) -> Move:
+        """Act, and learn from it. If there is a moment `ahead`, the next action is chosen in between."""
+        move = self.spec.task.move(self.block.job, state, action, self._drawer(rows, when))
+        step = move._asdict() | {"state": state, "action": action, "trial": self.number}
+        step["reward"] = self.numbers.reward(rows, step.pop("kind"))
+        if ahead:
+            chosen = self._action(rows, move.next_state, ahead, active & invert(move.terminal))
+            rows[self.layout.action] = step["next_action"] = where(move.terminal, 0, chosen)
+        self.recorder.step(rows, step, self.agents.learn(rows, active, **step), active)
+        return move
 
-@jit
-def walk(
-    block: Agent, size: int, world: Transitions, layout: Layout, trace: Trace, trial: int, steps: int
-) -> None:
-    """Move until a terminal transition or the last step. Lanes that have ended stand idle.
-
-    Each lane is in a state of its own, so tables are stored agent by agent, from `home` on.
-    """
-    actions = upto(block.actions)
-    for lane in range(0, size, block.width):
-        agent = at(block, lane)
-        start = search(
-            world.start, integer(agent, 0), len(world.start), uniform(agent, moment(trial, 0, START))
+    def _action(self, rows: Rows, state: Value, when: Pair, active: Value = True) -> Value:
+        return pick(
+            self._choose(rows, state, self._uniform(rows, when), active), range(self.spec.task.actions)
         )
-        q = fetch(agent, layout.q, agent.home + start * block.actions, actions)
-        commit(agent, start, choose(agent, q, largest(q), uniform(agent, moment(trial, 0, CHOICE))), q)
-        agent.steps = real(agent, 0)
 
-    # A trace has entries for the idle steps too.
-    traced = trace.step_state.size or trace.step_action.size or trace.step_reward.size or trace.step_rpe.size
-    for step in range(steps):
-        now, then = moment(trial, step, OUTCOME), moment(trial, step + 1, CHOICE)
-        anyone_moved = False
-        for lane in range(0, size, block.width):
-            agent = at(block, lane)
-            state, action, value = agent.state, agent.action, agent.taken
-            moving = state < world.states
-            if not (any_lane(moving) or traced):
-                continue
-            anyone_moved = True
-            cell = where(moving, state, 0) * block.actions + action
-            after, reward, on_drug = move(agent, world, cell, now)
-            after = where(moving, after, world.states)
+    def _choose(self, rows: Rows, state: Value, uniform: Lanes, active: Value = True) -> list[Value]:
+        """For each action but the last, whether it or an earlier one is taken."""
+        weights, total = self.agents.chances(rows, "choose", state, self.number, active)
+        reach = uniform * total
+        return [reach < bound for bound in accumulate(weights[:-1])]
 
-            q, draw = (
-                fetch(agent, layout.q, agent.home + after * block.actions, actions),
-                uniform(agent, then),
-            )
-            future = where(after < world.states, agent.learner(agent, q, draw), 0)
-            delta = with_surge(agent, prediction_error(agent, reward, future, value), on_drug)
-            value = learn(agent, value, delta)
-            fresh = where((after == state) & (action == integer(agent, actions)), value, q)
-            # SARSA takes the very action that its target assumed.
-            q = q if block.commits else fresh
-            commit(agent, after, choose(agent, q, largest(q), draw), fresh)
-            # Idle lanes write to the spare row of the state that stands for the end.
-            cell = agent.home + state * block.actions + action
-            put(agent, layout.q, cell, value)
+    def _moment(self, step: Value, purpose: int) -> Pair:
+        return draws.moment(self.number, step, purpose)
 
-            agent.steps += real(agent, moving)
-            agent.rpe_sum += where(moving, delta, 0)
-            if block.keeps_rpe:
-                count = fetch(agent, layout.counts, cell, upto(1)) + 1
-                mean = fetch(agent, layout.rpe, cell, upto(1))
-                put(agent, layout.counts, cell, count)
-                put(agent, layout.rpe, cell, where(count > 1, mean + (delta - mean) / count, delta))
-            if block.keeps_steps:
-                agent.reward_sum += where(moving, reward, 0)
-                state, action = where(moving, state, -1), where(moving, action, -1)
-                reward, delta = where(moving, reward, np.nan), where(moving, delta, np.nan)
-                write_step(agent, trace, trial * steps + step, state, action, reward, delta)
-        if not anyone_moved:
-            break
+    def _drawer(self, rows: Rows, when: Pair) -> Callable[[], Lanes]:
+        return lambda: draws.draw((rows[self.layout.key, 0], rows[self.layout.key, 1]), when)
 
-
-@jit
-def commit(agent: Agent, state: Lanes, action: Lanes, q: Lanes) -> None:
-    """Note the coming step, so that it need not fetch its row of Q again."""
-    agent.state, agent.action, agent.taken = state, action, pick(q, action)
-
-
-@jit
-def move(agent: Agent, world: Transitions, cell: Lanes, when: Lanes) -> tuple[Lanes, Lanes, Lanes]:
-    """The next state, the reward and the drug flag of each lane's state and action."""
-    edge = cell
-    if agent.random_world:
-        edge = search(world.thresholds, cell * world.outcomes, world.outcomes, uniform(agent, when))
-    after, kind, surges, _ = entries(read_record(world.edges, edge * GROUP))
-    return after, agent[REWARDS + kind], surges > 0
-
-
-@jit
-def write_step(
-    agent: Agent, trace: Trace, column: int, state: Lanes, action: Lanes, reward: Lanes, delta: Lanes
-) -> None:
-    if trace.step_state.size:
-        write(trace.step_state, agent.output_row, column, state)
-    if trace.step_action.size:
-        write(trace.step_action, agent.output_row, column, action)
-    if trace.step_reward.size:
-        write(trace.step_reward, agent.output_row, column, reward)
-    if trace.step_rpe.size:
-        write(trace.step_rpe, agent.output_row, column, delta)
-
-
-PROTOCOLS = {protocol.__name__: protocol for protocol in (sweep, walk)}
+    def _uniform(self, rows: Rows, when: Pair) -> Lanes:
+        return draws.as_uniform(self._drawer(rows, when)())

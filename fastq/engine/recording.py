@@ -1,88 +1,208 @@
-"""What training writes out: tables, and outcomes that are followed trial by trial."""
+"""What training writes out: at each step, at each trial and at the end."""
 
-import numpy as np
+import math
+from collections.abc import Callable, Mapping
+from functools import reduce
+from operator import or_
 
-from fastq.engine.agents import flag, real
-from fastq.engine.codegen import Agent, Lanes, jit
-from fastq.engine.lanes import fma, largest, sqrt, total, upto, where
-from fastq.engine.layout import Array, Goals, Layout, Outcomes, Series
-from fastq.engine.memory import GROUP, fetch, read, write
-from fastq.engine.rules import best_actions
+from fastq.compiler.code import Variable
+from fastq.compiler.lanes import Lanes, Value, fma, intrinsic, invert, where
+from fastq.compiler.rows import Rows, Table
+from fastq.engine.agents import Agents
+from fastq.engine.blocks import OVERFLOW, Block
+from fastq.engine.layout import Layout
+from fastq.engine.spec import TrainingSpec
 
-
-@jit
-def table_row(agent: Agent, table: int, cell: int, row: Lanes, by_agent: bool) -> Lanes:
-    return fetch(agent, table, agent.home + cell, row) if by_agent else agent[table + cell + row]
-
-
-@jit
-def write_table(agent: Agent, out: Array, column: int, table: int, cells: int, by_agent: bool) -> None:
-    rows, grouped = agent.output_row, cells - cells % GROUP
-    for cell in range(0, grouped, GROUP):
-        write(out, rows, column + cell, table_row(agent, table, cell, upto(GROUP), by_agent))
-    for cell in range(grouped, cells):
-        write(out, rows, column + cell, table_row(agent, table, cell, upto(1), by_agent))
+TRACE = ("step_state", "step_action", "step_reward", "step_rpe")
+POLICY = "final_policy"
 
 
-@jit
-def write_trial(agent: Agent, out: Series, layout: Layout, trial: int, cells: int) -> None:
-    if out.q.size:
-        write_table(agent, out.q, trial * cells, layout.q, cells, agent.walks)
-    if agent.keeps_rpe:
-        write_table(agent, out.rpe, trial * cells, layout.rpe, cells, agent.walks)
-    if agent.keeps_steps and out.reward.size:
-        watch(agent, agent.reward_sum)
-        write(out.reward, agent.output_row, trial, agent.reward_sum)
-    if out.steps.size:
-        write(out.steps, agent.output_row, trial, agent.steps)
+class Recorder:
+    def __init__(
+        self, spec: TrainingSpec, block: Block, layout: Layout, agents: Agents, states: Value
+    ) -> None:
+        self.spec, self.block, self.layout, self.agents, self.states = spec, block, layout, agents, states
+        self.code, self.wanted = block.code, spec.outputs
+        self.follows_rpe = "rpe_roughness" in self.wanted or "peak_rpe_trial" in self.wanted
+        self.counts_steps = spec.walks and spec.task.ends == "sometimes"
+        self.trace = {
+            name: Table(layout.outbox.first + place, (), block.job[f"{name} out"].dtype)
+            for place, name in enumerate(TRACE)
+            if name in self.wanted
+        }
+        self.traces = bool(self.trace)
+        with block.vectors() as rows:
+            for table in (layout.overflow, layout.found_since, layout.change_mean, layout.change_squares):
+                rows[table] = 0
+            rows[layout.change_carry] = 0
+            self._clear(rows)
 
+    def _clear(self, rows: Rows) -> None:
+        layout = self.layout
+        rows[layout.rpe_sum] = 0
+        if self.counts_steps:
+            rows[layout.steps] = 0
+        for name, table in (
+            ("reward", layout.reward_sum),
+            ("choices", layout.choices),
+            ("doses", layout.doses),
+        ):
+            if name in self.wanted:
+                rows.fill(table, 0)
+        if "rpe" in self.wanted and self.spec.walks:
+            rows.fill(layout.rpe, math.nan)
+            rows.fill(layout.counts, 0)
 
-@jit
-def has_found(agent: Agent, goals: Goals, q_table: int) -> Lanes:
-    """Whether, for some natural state, no greedy action ever misses the way in."""
-    found, actions = flag(agent, False), upto(agent.actions)
-    for goal in range(len(goals.bounds) - 1):
-        missed = flag(agent, False)
-        for check in range(goals.bounds[goal], goals.bounds[goal + 1]):
-            q = table_row(agent, q_table, goals.states[check] * agent.actions, actions, agent.walks)
-            missed |= total(best_actions(agent, q, largest(q))[0] & (read(goals.misses, check, actions) > 0))
-        found |= ~missed
-    return found
+    def step(self, rows: Rows, step: Mapping[str, Value], delta: Value, active: Value) -> None:
+        layout, state, action = self.layout, step["state"], step["action"]
 
+        def add(table: Table, value: Value, *position: Value) -> None:
+            rows.write(table, [(position, rows[table, *position] + value)], active)
 
-@jit
-def follow_rpe(agent: Agent, trial: int, rpe: Lanes) -> None:
-    """Track the peak of mean RPE, and the spread of its changes by Welford's method."""
-    higher = (rpe > agent.peak_rpe) | (trial == 0)
-    agent.peak_rpe = where(higher, rpe, agent.peak_rpe)
-    agent.peak_trial = where(higher, trial, agent.peak_trial)
-    if trial:
-        change = rpe - agent.last_rpe
-        surprise = change - agent.change_mean
-        agent.change_mean += surprise / trial
-        # Kahan's sum: over many trials, float32 would drop the late, small terms.
-        term = fma(surprise, change - agent.change_mean, agent.change_carry)
-        squares = agent.change_squares + term
-        agent.change_carry = term - (squares - agent.change_squares)
-        agent.change_squares = squares
-    agent.last_rpe = rpe
+        add(layout.rpe_sum, delta)
+        if self.counts_steps:
+            add(layout.steps, 1)
+        if "reward" in self.wanted:
+            add(layout.reward_sum, step["reward"])
+        if "doses" in self.wanted:
+            add(layout.doses, where(step["drug"], 1, 0))
+        if "choices" in self.wanted:
+            add(layout.choices, 1, action)
+        if "rpe" in self.wanted and self.spec.walks:
+            count, mean = rows[layout.counts, state, action] + 1, rows[layout.rpe, state, action]
+            rows.write(layout.counts, [((state, action), count)], active)
+            rows.write(
+                layout.rpe,
+                [((state, action), where(count > 1, mean + (delta - mean) / count, delta))],
+                active,
+            )
+        elif "rpe" in self.wanted:
+            for each in range(self.spec.task.actions):
+                rows[layout.rpe, state, each] = where(action == each, delta, math.nan)
+        values = dict(
+            zip(
+                TRACE, [(state, -1), (action, -1), (step["reward"], math.nan), (delta, math.nan)], strict=True
+            )
+        )
+        for name, table in self.trace.items():
+            rows[table] = where(active, *values[name])
 
+    def end_step(self, trial: Lanes, step: Value) -> None:
+        for name, table in self.trace.items():
+            self.block.send(name, trial * self.block.job["steps in a trial"] + step, table)
 
-@jit
-def write_outcomes(agent: Agent, out: Outcomes, trials: int) -> None:
-    found = agent.found_since < trials
-    if out.found_natural.size:
-        write(out.found_natural, agent.output_row, 0, found)
-    if out.found_trial.size:
-        write(out.found_trial, agent.output_row, 0, where(found, real(agent, agent.found_since), np.nan))
-    if out.rpe_roughness.size:
-        watch(agent, agent.change_squares)
-        write(out.rpe_roughness, agent.output_row, 0, sqrt(agent.change_squares / (trials - 1)))
-    if out.peak_rpe_trial.size:
-        write(out.peak_rpe_trial, agent.output_row, 0, agent.peak_trial)
+    def end_trial(self, trial: Lanes) -> None:
+        block, layout = self.block, self.layout
+        tables = {
+            "rpe": layout.rpe,
+            "reward": layout.reward_sum,
+            "choices": layout.choices,
+            "doses": layout.doses,
+        }
+        for name, table in (tables | layout.memories).items():
+            if name in self.wanted:
+                block.send_any(name, trial * table.size, table, layout.outbox)
+        self._send("steps", self._steps, trial)
+        with block.vectors() as rows:
+            mean_rpe = rows[layout.rpe_sum] / self._steps(rows)
+            self._watch(rows, mean_rpe)
+            if "reward" in self.wanted:
+                self._watch(rows, rows[layout.reward_sum])
+            if self.follows_rpe:
+                self._follow(rows, trial, mean_rpe)
+            if "mean_rpe" in self.wanted:
+                rows[layout.outbox, 0] = mean_rpe
+            self._clear(rows)
+        if "mean_rpe" in self.wanted:
+            block.send("mean_rpe", trial, block.outbox("mean_rpe", layout.outbox))
+        if "found_trial" in self.wanted or "found_natural" in self.wanted:
+            with (
+                self.code.when("found_trial" in self.wanted or trial == block.job["trials"] - 1),
+                block.vectors() as rows,
+            ):
+                rows[layout.found_since] = where(
+                    self._has_found(rows, trial), rows[layout.found_since], trial + 1
+                )
 
+    def end(self) -> None:
+        block, layout, trials = self.block, self.layout, self.block.job["trials"]
+        for name, table in layout.memories.items():
+            if f"{name}_final" in self.wanted:
+                block.send_any(f"{name}_final", 0, table, layout.outbox)
+        self._send("found_natural", lambda rows: rows[layout.found_since] < trials)
+        self._send(
+            "found_trial",
+            lambda rows: where(
+                (since := rows[layout.found_since]) < trials, since.to(self.code.real), math.nan
+            ),
+        )
+        self._send("peak_rpe_trial", lambda rows: rows[layout.peak_trial])
+        self._send(
+            "rpe_roughness", lambda rows: intrinsic("sqrt", rows[layout.change_squares] / (trials - 1))
+        )
+        if POLICY in self.wanted:
+            with self.code.loop(self.states) as state:
+                with block.vectors() as rows:
+                    weights, total = self.agents.chances(rows, "final_policy", state, trials - 1)
+                    for action, weight in enumerate(weights):
+                        rows[layout.policy, action] = weight / total
+                block.send(POLICY, state * self.spec.task.actions, layout.policy)
+        with block.vectors() as rows:
+            if "rpe_roughness" in self.wanted:
+                self._watch(rows, rows[layout.change_squares])
+            for table in layout.memories.values():
+                flat = table.flattened()
+                with self.code.loop(flat.size) as offset:
+                    self._watch(own := block.rows(rows.lane), own[flat, offset] if flat.shape else own[flat])
+            block.fail_if(rows, block.rows(rows.lane)[layout.overflow] != 0, OVERFLOW)
 
-@jit
-def watch(agent: Agent, value: Lanes) -> None:
-    """Turn `overflow` from 0 to NaN, for good, if the value is not finite."""
-    agent.overflow = fma(value, 0, agent.overflow)
+    def _send(self, name: str, compute: Callable[[Rows], Value], column: Value = 0) -> None:
+        if name in self.wanted:
+            outbox = self.block.outbox(name, self.layout.outbox)
+            with self.block.vectors() as rows:
+                rows[outbox] = compute(rows)
+            self.block.send(name, column, outbox)
+
+    def _steps(self, rows: Rows) -> Value:
+        if self.counts_steps:
+            return rows[self.layout.steps]
+        return (
+            1 if self.spec.walks and self.spec.task.ends == "always" else self.block.job["steps in a trial"]
+        )
+
+    def _watch(self, rows: Rows, value: Value) -> None:
+        """Turn `overflow` from 0 to NaN, for good, if the value is not finite."""
+        rows[self.layout.overflow] = fma(value, 0, rows[self.layout.overflow])
+
+    def _has_found(self, rows: Rows, trial: Lanes) -> Value:
+        """Whether, for some natural state, the final policy never misses the way in."""
+        code, job, actions = self.code, self.block.job, self.spec.task.actions
+        found = Variable(code, "bool", False, wide=True)
+        with code.loop(job["goals"]) as goal:
+            missed = Variable(code, "bool", False, wide=True)
+            with code.loop(job["goal_bounds"][goal + 1], start=job["goal_bounds"][goal]) as way:
+                weights, _ = self.agents.chances(rows, "final_policy", job["goal_states"][way], trial)
+                misses = [
+                    (weight > 0) & (job["goal_misses"][way * actions + a] > 0)
+                    for a, weight in enumerate(weights)
+                ]
+                missed.set(reduce(or_, misses, missed.get()))
+            found.set(found.get() | invert(missed.get()))
+        return found.get()
+
+    def _follow(self, rows: Rows, trial: Lanes, rpe: Value) -> None:
+        """Track the peak of mean RPE, and the spread of its changes by Welford's method."""
+        layout = self.layout
+        higher = (rpe > rows[layout.peak_rpe]) | (trial == 0)
+        rows[layout.peak_rpe] = where(higher, rpe, rows[layout.peak_rpe])
+        rows[layout.peak_trial] = where(higher, trial, rows[layout.peak_trial])
+        with self.code.when(trial > 0):
+            change = rpe - rows[layout.last_rpe]
+            surprise = change - rows[layout.change_mean]
+            rows[layout.change_mean] += surprise / trial
+            # Kahan's sum: over many trials, float32 would drop the late, small terms.
+            term = fma(surprise, change - rows[layout.change_mean], rows[layout.change_carry])
+            squares = rows[layout.change_squares] + term
+            rows[layout.change_carry] = term - (squares - rows[layout.change_squares])
+            rows[layout.change_squares] = squares
+        rows[layout.last_rpe] = rpe

@@ -1,95 +1,83 @@
-"""The model: equations 3 to 6 of the paper.
+"""`Rules`: a model as the engine takes it, traced for a world of one shape."""
 
-`q` is a state's row of action values, and `top` the largest of them. Each function serves a
-whole vector of agents at once, so it selects with `where` and never branches on a value.
-"""
+import hashlib
+from dataclasses import dataclass, field
+from functools import cached_property
 
-from fastq.engine.agents import real
-from fastq.engine.codegen import Agent, Lanes, jit
-from fastq.engine.lanes import exp2, first, fma, largest, maximum, pick, position, running_total, total, where
+from fastq.compiler import graph
+from fastq.compiler.graph import Node
+from fastq.compiler.planning import Plan
+from fastq.compiler.tracing import Check, Program
 
-# Policies give each action a weight, and return the weights with their sum.
-
-
-@jit
-def greedy(agent: Agent, q: Lanes, top: Lanes) -> tuple[Lanes, Lanes]:
-    best, ties = best_actions(agent, q, top)
-    return real(agent, best), ties
-
-
-@jit
-def epsilon_greedy(agent: Agent, q: Lanes, top: Lanes) -> tuple[Lanes, Lanes]:
-    best, ties = best_actions(agent, q, top)
-    share = ties * (1 / agent.actions)
-    return where(best, fma(agent.epsilon, share - 1, 1), agent.epsilon * share), ties
-
-
-@jit
-def boltzmann(agent: Agent, q: Lanes, top: Lanes) -> tuple[Lanes, Lanes]:
-    """Equation 6, in powers of 2: beta is log2(e) / temperature."""
-    weights = exp2((q - top) * agent.beta)
-    return weights, total(weights)
+# What `learn` is told of a step, with each one's kind.
+STEP: dict[str, graph.Kind] = {
+    "state": "int",
+    "action": "int",
+    "reward": "float",
+    "next_state": "int",
+    "terminal": "bool",
+    "drug": "bool",
+    "natural": "bool",
+    "trial": "int",
+    "next_action": "int",
+}
 
 
-# Learners say what the next state is worth.
+@dataclass(frozen=True, eq=False)
+class Rules:
+    """`choose` and `final_policy` give "weights" and their "total", and `learn` gives "delta"."""
+
+    memories: dict[str, tuple[str, ...]]  # the dimensions of each
+    chooses_ahead: bool
+    # Both are empty if the model's methods are to be called in Python.
+    programs: dict[str, Program] = field(default_factory=dict)
+    initial: dict[str, Node] = field(default_factory=dict)
+
+    @cached_property
+    def digest(self) -> str:
+        programs = {**self.programs, "initial": Program.of(self.initial, {})}
+        parts = self.memories, self.chooses_ahead, {name: each.digest for name, each in programs.items()}
+        return hashlib.sha256(repr(parts).encode()).hexdigest()
+
+    def __repr__(self) -> str:
+        return f"Rules({self.digest})"
+
+    @cached_property
+    def plans(self) -> dict[str, Plan]:
+        return {method: Plan(program) for method, program in self.programs.items()}
+
+    @cached_property
+    def checks(self) -> list[tuple[str, Check]]:
+        return [(method, check) for method, program in self.programs.items() for check in program.faults]
+
+    @cached_property
+    def numbers(self) -> list[Node]:
+        """What depends on parameters alone, and so is worked out before the kernel runs."""
+        used = list(self.initial.values())
+        for program in self.programs.values():
+            used += [arg for node in program.nodes if not node.fixed for arg in node.args]
+            used += [*program.results.values(), *program.faults.values()]
+        return [node for node in dict.fromkeys(used) if node.fixed and node.op != "constant"]
+
+    def shared_memories(self, varying: set[Node]) -> set[str]:
+        """Those that agents agree on throughout, such as a decay by trial, given the numbers that vary."""
+        shared = {name for name, node in self.initial.items() if not (self.memories[name] or node in varying)}
+        if not shared:
+            return shared
+        shared -= {write.memory for write in self.plans["learn"].writes}
+        while True:
+            writes = [write for write in self.plans["begin_trial"].writes if write.memory in shared]
+            if not (own := {each.memory for each in writes if differs(each.value, varying, shared)}):
+                return shared
+            shared -= own
+
+    def works_on_whole(self, memory: str, *methods: str) -> bool:
+        return any(self.plans[method].works_on_whole(memory) for method in methods or self.plans)
 
 
-@jit
-def q_learning(agent: Agent, q: Lanes, draw: Lanes) -> Lanes:
-    return largest(q)
-
-
-@jit
-def sarsa(agent: Agent, q: Lanes, draw: Lanes) -> Lanes:
-    return pick(q, choose(agent, q, largest(q), draw))
-
-
-@jit
-def expected_sarsa(agent: Agent, q: Lanes, draw: Lanes) -> Lanes:
-    weights, weight = agent.policy(agent, q, largest(q))
-    return total(weights * q) / weight
-
-
-# The update.
-
-
-@jit
-def prediction_error(agent: Agent, reward: Lanes, future: Lanes, value: Lanes) -> Lanes:
-    """Equation 3."""
-    return fma(agent.gamma, future, reward) - value
-
-
-@jit
-def with_surge(agent: Agent, delta: Lanes, on_drug: Lanes) -> Lanes:
-    """Equation 5."""
-    return where(on_drug & (agent.addicted > 0), maximum(delta + agent.surge, agent.surge), delta)
-
-
-@jit
-def learn(agent: Agent, value: Lanes, delta: Lanes) -> Lanes:
-    """Equation 4."""
-    alpha = where(delta < 0, agent.alpha_negative, agent.alpha) if agent.asymmetric else agent.alpha
-    return fma(alpha, delta, value)
-
-
-# Choosing.
-
-
-@jit
-def best_actions(agent: Agent, q: Lanes, top: Lanes) -> tuple[Lanes, Lanes]:
-    """A mask of the actions that a greedy agent may take, and their number."""
-    best = q == top
-    if agent.random_ties:
-        return best, total(real(agent, best))
-    return first(best), real(agent, 1)
-
-
-@jit
-def choose(agent: Agent, q: Lanes, top: Lanes, draw: Lanes) -> Lanes:
-    """The action that the policy takes, given a uniform draw."""
-    weights, weight = agent.policy(agent, q, top)
-    return position(draw * weight < running_total(weights))
-
-
-POLICIES = {policy.__name__: policy for policy in (greedy, epsilon_greedy, boltzmann)}
-LEARNERS = {learner.__name__: learner for learner in (q_learning, sarsa, expected_sarsa)}
+def differs(node: Node, varying: set[Node], shared: set[str]) -> bool:
+    """Whether a value in `begin_trial` can differ between agents."""
+    return any(
+        each in varying or (each.op == "memory" and each.detail not in shared)
+        for each in graph.ancestry([node])
+    )

@@ -30,7 +30,7 @@ NAMES = {
 }
 SWITCHES = {"addicted": ("not addicted", "addicted"), "if_natural": ("no natural reward", "natural reward")}
 # The fields whose values, such as "first", mean little without the field's name.
-TERSE = set(Config.model_fields) - {"exploration_strategy", "learner", "world"}
+TERSE = set(Config().fields) - {"exploration_strategy", "learner", "model", "world"}
 
 
 def axes_or_new(ax: Axes | None, size: tuple[float, float] = (7.2, 3.8)) -> Axes:
@@ -108,16 +108,17 @@ def mark_phases(ax: Axes, origin: Origin | None, colour: str = GREY, *, named: b
         return
     config = origin.request.config
     moments = {f"{phase.name}_start": (phase.name, phase.start) for phase in config.phases}
+    moments |= {f"{phase.name}_end": ("", phase.end or 0) for phase in config.phases}
     if origin.values("if_natural", config.if_natural).any():
         moments["natural_onset"] = "natural reward", config.natural_onset
     for field, (name, start) in moments.items():
         starts = origin.values(field, start)
-        starts = starts[starts > 0]
+        starts = starts[(starts > 0) & ((starts < config.num_trials) | (not field.endswith("_end")))]
         if not 0 < len(starts) <= len(COLOURS):  # a cohort's many starts would hide the data
             continue
         for each in starts:
             ax.axvline(each - 0.5, color=colour, linewidth=0.8, linestyle=(0, (4, 3)))
-        if named:
+        if named and name:
             place: dict[str, Any] = {
                 "xycoords": ("data", "axes fraction"),
                 "textcoords": "offset points",

@@ -1,6 +1,6 @@
 """One swept field: its values as users give them, checked and labelled."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -9,24 +9,37 @@ import xarray as xr
 
 from fastq.arrays import Array
 from fastq.checks import plain, unknown
-from fastq.config import Config
+from fastq.config import REWARD_FIELDS, Config, Phase, check_value
+from fastq.models.declarations import Parameter
+from fastq.models.model import Model, declared
 from fastq.request.seeds import Seeds, as_array
-from fastq.run.schedule import LANE_FIELDS
 from fastq.worlds.world import World
 
 MAX_CELLS, MAX_VARIANTS = 10**8, 10_000
+LANE_FIELDS = (*REWARD_FIELDS, "natural_reward_boost", "natural_onset")
 
 
 def _field(config: Config, name: str) -> str:
     return config.phase_fields().get(name, (0, name))[1]
 
 
-def varies_by_lane(config: Config, name: str) -> bool:
-    return _field(config, name) in LANE_FIELDS
+def varies_by_lane(config: Config, name: str, swept: Collection[str]) -> bool:
+    """Whether the field can differ between the agents of one vector. Their world's start cannot."""
+    number, field = config.phase_fields().get(name, (None, name))
+    if number is not None and field in ("start", "end"):
+        phase, first = config.phases[number], config.task.start_probabilities
+        moves = any(
+            each.world and not np.array_equal(each.world.start_probabilities, first) for each in config.phases
+        )
+        unknown_worlds = any(each.endswith("world") for each in swept)
+        return not (
+            (phase.world and moves) or (unknown_worlds and (phase.world or f"{phase.name}_world" in swept))
+        )
+    return field in LANE_FIELDS or field in declared(type(config.model), Parameter)
 
 
-def check_axis(config: Config, name: str, given: Any) -> xr.DataArray:
-    known = [*Config.model_fields, *config.phase_fields()]
+def check_axis(config: Config, name: str, given: Any, by_lane: bool) -> xr.DataArray:
+    known = [*config.fields, *config.phase_fields()]
     if name not in known:
         raise unknown("field", name, known)
     if name == "dtype":
@@ -34,7 +47,7 @@ def check_axis(config: Config, name: str, given: Any) -> xr.DataArray:
     if name == "phases":
         raise ValueError("phases cannot be swept whole; name a phase and a field, as in 'relapse_start'")
     if (
-        isinstance(given, str | Mapping | World)
+        isinstance(given, str | Mapping | World | Model)
         or not isinstance(given, Iterable)
         or getattr(given, "ndim", 1) == 0
     ):
@@ -45,11 +58,11 @@ def check_axis(config: Config, name: str, given: Any) -> xr.DataArray:
     values: Any = np.asarray(given) if hasattr(given, "shape") else given
     if isinstance(values, range) and values[MAX_CELLS:]:
         raise ValueError(f"{name}: has more than {MAX_CELLS:,} values")
-    if varies_by_lane(config, name):
-        values = _numbers(name, _field(config, name), values)
+    if by_lane:
+        values = _numbers(name, _number_type(config, _field(config, name)), values)
         values = values if is_design else _tidy(values)
     else:
-        values = _options(_field(config, name), values if is_design else np.fromiter(values, object))
+        values = _options(config, name, values if is_design else np.fromiter(values, object))
     if not values.size:
         raise ValueError(f"{name}: has no values")
     if is_design and isinstance(given, xr.DataArray):
@@ -65,7 +78,13 @@ def check_axis(config: Config, name: str, given: Any) -> xr.DataArray:
     return xr.DataArray(values, dims=[name])
 
 
-def _numbers(name: str, field: str, given: Any) -> Array:
+def _number_type(config: Config, field: str) -> type:
+    if parameter := declared(type(config.model), Parameter).get(field):
+        return bool if parameter.is_switch else float
+    return int if field in ("natural_onset", "start", "end") else float
+
+
+def _numbers(name: str, dtype: type, given: Any) -> Array:
     values = given if isinstance(given, np.ndarray) else np.fromiter(given, object)
     if values.dtype.kind not in "biuf":
         for value in values.flat:
@@ -74,7 +93,6 @@ def _numbers(name: str, field: str, given: Any) -> Array:
     if values.dtype == np.float32:
         values = values.astype(str)  # its shortest decimal, so that 0.1 stays 0.1
     values = values.astype(float)
-    dtype = {"addicted": bool, "natural_onset": int, "start": int}.get(field, float)
     with np.errstate(invalid="ignore"):
         if dtype is not float and (wrong := values[values.astype(dtype) != values]).size:
             raise ValueError(
@@ -95,16 +113,17 @@ def _tidy(values: Array) -> Array:
     return np.where(abs(short - values) <= 1e-13 * scale, short, values)
 
 
-def _options(field: str, values: Array) -> Array:
+def _options(config: Config, name: str, values: Array) -> Array:
     """Each value as a Config holds it, so that 'Boltzmann' and 'boltzmann' are one label."""
     checked: dict[Any, Any] = {}
+    field, holder = _field(config, name), Phase if name in config.phase_fields() else Config
 
     def check(value: Any) -> Any:
-        key = value if isinstance(value, World) else repr(value)
+        key = value if isinstance(value, World | Model | type) else repr(value)
         if key not in checked:
-            checked[key] = Config.check_field(field, value)
+            checked[key] = check_value(config.model, holder, field, value)
             if checked[key] is None:
-                raise ValueError(f"{field}: must hold worlds, not None")
+                raise ValueError(f"{field}: cannot hold None")
             if len(checked) > MAX_VARIANTS:
                 raise ValueError(f"{field}: has more than {MAX_VARIANTS:,} values")
         return checked[key]
@@ -113,17 +132,22 @@ def _options(field: str, values: Array) -> Array:
     worlds = {option for option in checked.values() if isinstance(option, World)}
     if len({world.name for world in worlds}) < len(worlds):
         raise ValueError(f"{field}: give each world its own name, with .replace(name=...)")
+    kinds = {type(option) for option in checked.values() if isinstance(option, Model)}
+    if len({kind.__name__ for kind in kinds}) < len(kinds):
+        raise ValueError(f"{field}: give each class its own name")
     return options
 
 
 def labels_of(values: Array) -> Array:
     if values.dtype != object:
         return values
-    labels = [
-        value.name if isinstance(value, World) else str(list(value)) if isinstance(value, tuple) else value
-        for value in values.flat
-    ]
-    return storable(np.array(labels).reshape(values.shape))
+    return storable(np.array([_label(value) for value in values.flat]).reshape(values.shape))
+
+
+def _label(value: Any) -> Any:
+    if isinstance(value, Model):
+        return repr(value).removesuffix("()")
+    return value.name if isinstance(value, World) else str(list(value)) if isinstance(value, tuple) else value
 
 
 def storable(labels: Array) -> Array:

@@ -10,12 +10,13 @@ import xarray as xr
 
 from fastq.arrays import Array
 from fastq.config import Config
+from fastq.models.model import changes
 from fastq.request.axes import MAX_CELLS, MAX_VARIANTS, check_axis, labels_of, match, storable, varies_by_lane
+from fastq.request.phases import check_phases
 from fastq.request.seeds import MAX_AGENTS, Seeds
-from fastq.request.variables import VARIABLES
+from fastq.request.variables import DIMS, variables_of
 
 NATURAL_FIELDS = ("natural_onset", "natural_reward_boost", "natural_reward_states")
-RESERVED_DIMS = {"trial", "state", "action", "step", "statistic", *VARIABLES}
 
 
 class Grid:
@@ -30,8 +31,10 @@ class Grid:
         if not isinstance(axes, Mapping):
             raise ValueError(f"sweep: must map fields to lists of values, not {axes!r}")
         try:
+            self.config = config = _suited(config, axes)
+            by_lane = {name: varies_by_lane(config, name, axes) for name in axes}
             self.axes = _aligned(
-                config, seeds, {name: check_axis(config, name, each) for name, each in axes.items()}
+                config, seeds, {name: check_axis(config, name, axes[name], by_lane[name]) for name in axes}
             )
             self.sizes = _sizes(self.axes) | {"seed": len(seeds)}
             if math.prod(self.shape) > MAX_AGENTS:
@@ -39,8 +42,9 @@ class Grid:
                     f"{math.prod(self.shape):,} agents are more than the limit of {MAX_AGENTS:,}"
                 )
             arrays = {name: self._expand(axis) for name, axis in self.axes.items()}
-            self.numbers = {name: arrays.pop(name) for name in self.axes if varies_by_lane(config, name)}
+            self.numbers = {name: arrays.pop(name) for name in self.axes if by_lane[name]}
             self.variants, self.codes = self._find_variants(config, arrays)
+            check_phases(config, self.axes)
         except ValueError as error:
             raise ValueError(f"sweep: {error}") from None
         idle = [name for name in self.axes if name in NATURAL_FIELDS]
@@ -88,6 +92,20 @@ class Grid:
         return variants, codes
 
 
+def _suited(config: Config, axes: Mapping[str, Any]) -> Config:
+    """The config with the defaults that its cells will have."""
+    if "world" in axes and "protocol" not in config.model_fields_set:
+        config = config.replace(protocol="walk")
+    if "model" in axes:
+        models = check_axis(config, "model", axes["model"], by_lane=False).values
+        if (lost := changes(config.model)) and config.model not in list(models.flat):
+            raise ValueError(
+                f"model: replaces the config's, so {', '.join(lost)} would do nothing; set that on each model"
+            )
+        config = config.replace(model=models.flat[0])
+    return config
+
+
 def _members(values: Array, mask: Array) -> Array:
     if mask.all():
         return values
@@ -98,7 +116,12 @@ def _members(values: Array, mask: Array) -> Array:
 def _aligned(config: Config, seeds: Seeds, axes: dict[str, xr.DataArray]) -> dict[str, xr.DataArray]:
     lists = {name: labels_of(axis.values) for name, axis in axes.items() if axis.dims == (name,)}
     # A dimension with a field's name would claim values that the field never took.
-    reserved = {*RESERVED_DIMS, *Config.model_fields, *config.phase_fields()} - set(lists)
+    if len(lists) == len(axes):
+        return axes
+    reserved = {*DIMS, *variables_of([type(config.model)]), *config.fields, *config.phase_fields()} - {
+        "seed",
+        *lists,
+    }
     for name in [name for name in axes if name not in lists]:
         for dim in map(str, axes[name].dims):
             if dim in reserved or not dim.isidentifier():

@@ -47,6 +47,12 @@ def as_array(seeds: Seeds) -> Array:
     return np.arange(len(seeds)) * seeds.step + seeds.start if isinstance(seeds, range) else seeds
 
 
+def are_same(a: Seeds, b: Seeds) -> bool:
+    if isinstance(a, range) and isinstance(b, range):
+        return a == b
+    return len(a) == len(b) and np.array_equal(as_array(a), as_array(b))
+
+
 def _is_whole(number: Any) -> bool:
     return not isinstance(number, bool) and (
         isinstance(number, Integral) or (isinstance(number, Real) and float(number).is_integer())

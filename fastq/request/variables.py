@@ -1,11 +1,13 @@
-"""The variables of a result. Shapes, attributes, checks and the manual come from this table."""
+"""The variables of a result. Shapes, attributes, checks and the manual come from here."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from fastq.checks import spelling, unknown
-from fastq.config import Config
+from fastq.compiler.errors import ModelError
+from fastq.models.declarations import Declaration, Memory
+from fastq.models.model import Model, declared
 
 
 class Variable(NamedTuple):
@@ -13,7 +15,7 @@ class Variable(NamedTuple):
     long_name: str
     units: str
     description: str
-    dtype: str | None = None  # None for the Config's float type
+    dtype: str | None = None  # None for the request's float type
     default: bool = True
     censored: str = ""  # for a time that is NaN until an event, the variable that says if it came
 
@@ -31,17 +33,20 @@ ARE_CODES = (
 HISTORY, TRACE = ("trial", "state", "action"), ("trial", "step")
 
 VARIABLES = {
-    "q": Variable(HISTORY, "Q", "reward", "Q at the end of the trial"),
     "rpe": Variable(
-        HISTORY, "RPE", "reward", "Mean δ of the cell's updates in the trial; NaN if there were none"
+        HISTORY, "RPE", "reward", "Mean δ of the pair's updates in the trial; NaN if there were none"
     ),
-    "q_final": Variable(("state", "action"), "Final Q", "reward", "Q after the last trial"),
     "mean_rpe": Variable(("trial",), "Mean RPE", "reward", "Mean δ over the trial's updates"),
     "reward": Variable(("trial",), "Reward", "reward", "Total reward in the trial", default=False),
     "steps": Variable(("trial",), "Steps", "step", "Number of updates in the trial", "int32", default=False),
-    "visits": Variable(
-        ("state",), "Expected visits", "step", "Exact expected visits of the final greedy policy"
+    "choices": Variable(
+        ("trial", "action"), "Choices", "step", "Times each action was taken in the trial", "int32", False
     ),
+    "doses": Variable(("trial",), "Doses", "step", "Number of drug transitions in the trial", "int32", False),
+    "final_policy": Variable(
+        ("state", "action"), "Final policy", "1", "Chance of each action after training", default=False
+    ),
+    "visits": Variable(("state",), "Expected visits", "step", "Exact expected visits of the final policy"),
     "step_state": Variable(TRACE, "State", "index", "State of each update; -1 after the end", "int32", False),
     "step_action": Variable(
         TRACE, "Action", "index", "Action of each update; -1 after the end", "int8", False
@@ -64,9 +69,14 @@ VARIABLES = {
         "First trial from which the natural reward stays found; NaN if censored",
         censored="found_natural",
     ),
-    "drug_share": Variable((), "Share of visits to drug states", "1", "Share of `visits` in drug states"),
+    "drug_share": Variable(
+        (), "Drug share", "1", "Share of a rollout's steps that are drug transitions, or in named drug states"
+    ),
     "natural_share": Variable(
-        (), "Share of visits to natural states", "1", "Share of `visits` in natural states"
+        (),
+        "Natural share",
+        "1",
+        "Share of a rollout's steps that are natural transitions, or in named natural states",
     ),
     "optimal_share": Variable(
         (),
@@ -84,18 +94,68 @@ VARIABLES = {
         (), "Trial of peak RPE", "trial", "First trial with the highest `mean_rpe`", "int32"
     ),
 }
-DEFAULT_RECORD = tuple(name for name, variable in VARIABLES.items() if variable.default)
+DIMS = ("seed", "trial", "state", "next_state", "action", "step", "statistic")
 
 
-def check_names(argument: str, names: str | Iterable[str]) -> tuple[str, ...]:
-    """The named variables, in the table's order."""
+def variables_of(kinds: Iterable[type[Model]]) -> dict[str, Variable]:
+    """The variables that all of these models have."""
+    first, *others = map(_memory_variables, kinds)
+    shared = {
+        name: each
+        for name, each in first.items()
+        if all(name in own and own[name].dims == each.dims for own in others)
+    }
+    return shared | VARIABLES
+
+
+def _memory_variables(kind: type[Model]) -> dict[str, Variable]:
+    found, members = {}, declared(kind, Declaration)
+    for name, memory in members.items():
+        if isinstance(memory, Memory) and not name.startswith("_"):
+            label, history = memory.label or name, memory.recorded and "next_state" not in memory.dims
+            found[name] = Variable(
+                ("trial", *memory.dims),
+                label,
+                memory.units,
+                f"{label} at the end of the trial",
+                default=history,
+            )
+            found[f"{name}_final"] = Variable(
+                memory.dims,
+                f"Final {label}",
+                memory.units,
+                f"{label} after the last trial",
+                default=memory.recorded,
+            )
+    finals = [f"{name}_final" for name in found]
+    taken = {
+        *DIMS,
+        *VARIABLES,
+        *finals,
+        *(f"{name}_{part}" for name in found | VARIABLES for part in ("mean", "sd")),
+    }
+    for name in taken.intersection(members):
+        raise ModelError(
+            f"the name {name} is taken by a result's variable or dimension; choose another",
+            members[name].line,
+        )
+    return found
+
+
+def check_names(
+    argument: str, names: str | Iterable[str], known: Mapping[str, Variable], fields: Iterable[str]
+) -> tuple[str, ...]:
+    """The named variables, in the order of the known ones."""
     if not isinstance(names, Iterable):
         raise ValueError(f"{argument}: must be a list of variables, not {names!r}")
-    wanted = [spelling(str(name)) for name in ([names] if isinstance(names, str) else names)]
+    wanted = [
+        name if name in known else spelling(name)
+        for name in map(str, [names] if isinstance(names, str) else names)
+    ]
     for name in wanted:
-        if name not in VARIABLES:
-            raise ValueError(f"{argument}: {unknown('variable', name, VARIABLES)}{_if_a_field(name)}")
-    return tuple(name for name in VARIABLES if name in wanted)
+        if name not in known:
+            raise ValueError(f"{argument}: {unknown('variable', name, known)}{_if_a_field(name, fields)}")
+    return tuple(name for name in known if name in wanted)
 
 
 def holds_codes(name: str) -> bool:
@@ -110,6 +170,6 @@ def check_reducible(names: tuple[str, ...]) -> tuple[str, ...]:
     return tuple(dict.fromkeys([*(name for name in VARIABLES if name in (*names, *events)), *names]))
 
 
-def _if_a_field(name: str) -> str:
-    fields = difflib.get_close_matches(name, Config.model_fields, n=1, cutoff=0.8)
+def _if_a_field(name: str, known: Iterable[str]) -> str:
+    fields = difflib.get_close_matches(name, list(known), n=1, cutoff=0.8)
     return f" ({fields[0]!r} is a Config field, which goes in the config or the sweep)" if fields else ""

@@ -18,6 +18,7 @@ class Limits(NamedTuple):
 
 
 LIMITS = {"cpu": Limits(2**21, 2**26, 2**25, 64), "cuda": Limits(2**28, 2**32, 2**28, 2**14)}
+LIMITS["python"] = LIMITS["cpu"]._replace(least_updates=2**14, most_updates=2**14, least_agents=1)
 PIECES = 16  # for the workers to share, if the limits allow
 LEAST_STRIDE = 512  # with fewer seeds, pooling their moments would cost as much as finding them
 MOST_VARIANTS = 8  # in a chunk that could do with fewer, because each is a call of its own

@@ -1,41 +1,35 @@
-"""Running one chunk: from a region of the sweep to the kernels' arrays."""
+"""Running one chunk: from a region of the grid to the kernels and back."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from concurrent.futures import CancelledError
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from fastq.config import Config
-from fastq.engine import rules
+from fastq.arrays import Array
+from fastq.compiler.errors import ModelError
+from fastq.engine.blocks import OVERFLOW, Fault
+from fastq.engine.cpu import empty_columns
 from fastq.engine.device import Device
-from fastq.engine.layout import (
-    OVERFLOW,
-    STOP,
-    Array,
-    Assessments,
-    Cohort,
-    Evaluation,
-    Outcomes,
-    Series,
-    Trace,
-    Training,
-)
-from fastq.engine.moments import pool
-from fastq.engine.protocols import PROTOCOLS
-from fastq.engine.training import lay_out
+from fastq.engine.moments import Measuring, pool, segments_of
+from fastq.engine.recording import POLICY
+from fastq.models.running import Interpreter
 from fastq.request.request import Request
 from fastq.request.seeds import as_array
 from fastq.run.chunks import Region, shape_of
-from fastq.run.schedule import Schedule, schedule
-from fastq.run.tables import Tables, tables_for
-from fastq.worlds.optima import Optima, Optimum
+from fastq.run.tables import padded, tables_for
+from fastq.run.variant import MOST_LANES, Cohort, Sharing, Variant
+from fastq.worlds.optima import Optima
+
+FEW_WORLDS = 4  # a request with more has one kernel for them all
+LONG_RUN = 1024  # agents of one variant in a row, enough to be worth a call of their own
 
 
 def empty_output(agents: tuple[int, ...], each: tuple[int, ...], dtype: str) -> Array:
-    """Room for a variable [*agents, *each], in the order in memory that the kernels write."""
-    return np.empty(agents + each, dtype)
+    """Room for a variable [*agents, *each], with the agents innermost in memory, as the kernels write."""
+    return empty_columns(math.prod(each), math.prod(agents), dtype).T.reshape(agents + each)
 
 
 class Runner:
@@ -43,147 +37,165 @@ class Runner:
 
     def __init__(self, request: Request, device: type[Device]) -> None:
         self.request, self.device = request, device
-        self.tables = [tables_for(variant) for variant in request.grid.variants]
-        self.signals = signals = np.zeros(2, np.int32)
+        self.stopped = stopped = np.zeros(1, np.int32)
+        configs = request.grid.variants
+        tables = [tables_for(config, request.dtype) for config in configs]
+        tasks = {each.task for each in tables}
+        sharing = Sharing(len(tasks) > FEW_WORLDS, len({task.states for task in tasks}) > FEW_WORLDS)
+        self.variants = [
+            Variant(*each, tuple(request.grid.numbers), request.wanted, device, sharing)
+            for each in zip(configs, request.rules, tables, strict=True)
+        ]
         self.optima = {
-            each: Optima(each.world, each.backups.kind, each.dtype, stopped=lambda: signals[STOP])
-            for each in self.tables
+            (each, world): Optima(world, each.kind, each.dtype, stopped=lambda: stopped[0])
+            for each in tables
+            for world in each.worlds
         }
-        self.evaluates = any(name in Assessments._fields for name in request.wanted)
 
     def stop(self) -> None:
         """Make running chunks give up at their next trial."""
-        self.signals[STOP] = 1
+        self.stopped[0] = 1
 
-    def compile(self) -> None:
-        """Run each variant on no agents, so that Ctrl-C never waits for a thread that is compiling."""
-        device, nobody = self.device(self.signals), np.empty(0, np.int32)
-        swept = {name: values.flat[:1] for name, values in self.request.grid.numbers.items()}
-        for code in range(len(self.tables)):
-            self._run_variant(
-                device, code, nobody.astype(np.int64), nobody, nobody, swept, self._outputs(device, 0, {})
-            )
+    def compile(self, announce: Callable[[str], object] = str) -> None:
+        """Run each kernel on no agents, so that Ctrl-C never waits for a thread that is compiling."""
+        device, request = self.device(), self.request
+        swept = {name: values.flat[:1] for name, values in request.grid.numbers.items()}
+        outputs = {name: device.output(1, 1, request.dtype_of(name)) for name in request.wanted}
+        nobody = Cohort(np.empty(0, np.int64), np.empty(0, np.int32), swept)
+        distinct = {
+            (repr(each.training), each.tables.training["records"].dtype): each for each in self.variants
+        }
+        for number, variant in enumerate(distinct.values(), start=1):
+            announce(f"compiling kernel {number} of {len(distinct)}, for {variant.config.model!r}")
+            self._run_variant(device, variant, nobody, outputs)
+        for name in request.reduce:
+            self._moments(device, outputs[name], 0, 1)
 
     def run(self, region: Region, targets: Mapping[str, Array]) -> dict[str, Array]:
         """Fill the recorded variables' `targets`, and return the reduced ones' moments by cell."""
-        request, shape, device = self.request, shape_of(region), self.device(self.signals)
-        agents = math.prod(shape)
-        targets = {name: target.reshape(agents, -1) for name, target in targets.items()}
-        outputs = self._outputs(device, agents, targets)
-
-        labels = np.tile(as_array(request.seeds[region[-1]]), agents // shape[-1])
-        parts = {name: _part(values, region) for name, values in request.grid.numbers.items()}
-        varying = np.broadcast_shapes(*(part.shape for part in parts.values()))
-        swept = {name: np.broadcast_to(part, varying).ravel() for name, part in parts.items()}
-        cells = np.broadcast_to(
-            np.arange(math.prod(varying), dtype=np.int32).reshape(varying), shape
-        ).flatten()
-        codes = _part(request.grid.codes, region)
-        if codes.size == 1:
+        request, shape, device = self.request, shape_of(region), self.device()
+        agents, columns = (
+            math.prod(shape),
+            {name: _columns(target, shape) for name, target in targets.items()},
+        )
+        cohort = self._cohort(region)
+        order, runs = _runs(_part(request.grid.codes, region), shape)
+        outputs = {
+            name: device.output(
+                math.prod(request.shape_of(name)),
+                agents,
+                request.dtype_of(name),
+                None if order.size else columns.get(name),
+            )
+            for name in request.wanted
+        }
+        for code, run in runs:
+            own = cohort if len(runs) == 1 else _some(cohort, order[run] if order.size else run)
             self._run_variant(
-                device, codes.item(), labels, np.arange(agents, dtype=np.int32), cells, swept, outputs
+                device, self.variants[code], own, {name: each[:, run] for name, each in outputs.items()}
             )
+        if order.size:
+            for name, output in outputs.items():
+                outputs[name] = columns.get(name, empty_columns(output.shape[0], agents, output.dtype))
+                outputs[name][:, order] = device.fetch(output)
         else:
-            for code in np.unique(codes):
-                rows = np.flatnonzero(np.broadcast_to(codes == code, shape)).astype(np.int32)
-                used, renumbered = np.unique(cells[rows], return_inverse=True)
-                own = {name: values[used] for name, values in swept.items()}
-                self._run_variant(device, code, labels[rows], rows, renumbered.astype(np.int32), own, outputs)
+            for name, target in columns.items():
+                if (found := device.fetch(outputs[name])) is not target:
+                    target[...] = found
+        return {
+            name: self._moments(device, outputs[name], agents // shape[-1], shape[-1])
+            for name in request.reduce
+        }
 
-        pieces = {name: device.moments(outputs[name], shape[-1]) for name in request.reduce}
-        for name, target in targets.items():
-            device.collect(outputs[name], target)
-        device.finish()
-        if self.signals[OVERFLOW]:
-            remedy = "dtype='float64' or smaller" if request.config.dtype == "float32" else "smaller"
-            raise OverflowError(
-                f"values overflow {request.config.dtype}; use {remedy} rewards, surge and initial_q"
-            )
-        if self.signals[STOP]:
-            raise CancelledError
-        return {name: pool(moments) for name, moments in pieces.items()}
-
-    def _outputs(self, device: Device, agents: int, targets: Mapping[str, Array]) -> dict[str, Any]:
-        request, outputs = self.request, {}
-        for name in (*Series._fields, *Trace._fields, *Outcomes._fields, *Assessments._fields):
-            columns = math.prod(request.shape_of(name)) if name in request.wanted else 0
-            if name == "q_final" and self.evaluates:
-                columns = max(math.prod(tables.world.shape) for tables in self.tables)
-            outputs[name] = device.output((agents, columns), request.dtype_of(name), targets.get(name))
-        return outputs
+    def _cohort(self, region: Region) -> Cohort:
+        shape = shape_of(region)
+        labels = np.tile(as_array(self.request.seeds[region[-1]]), math.prod(shape[:-1]))
+        parts = {name: _part(values, region) for name, values in self.request.grid.numbers.items()}
+        if not parts:
+            return Cohort(labels, np.empty(0, np.int32), {})
+        varying = np.broadcast_shapes(*(part.shape for part in parts.values()))
+        cells = np.broadcast_to(np.arange(math.prod(varying), dtype=np.int32).reshape(varying), shape).ravel()
+        return Cohort(
+            labels, cells, {name: np.broadcast_to(part, varying).ravel() for name, part in parts.items()}
+        )
 
     def _run_variant(
-        self,
-        device: Device,
-        code: int,
-        labels: Array,
-        rows: Array,
-        cells: Array,
-        swept: Mapping[str, Array],
-        outputs: Mapping[str, Any],
+        self, device: Device, variant: Variant, cohort: Cohort, outputs: Mapping[str, Any]
     ) -> None:
-        config, tables, wanted = self.request.grid.variants[code], self.tables[code], self.request.wanted
-        plan = schedule(config, tables.kinds, swept, max(map(len, swept.values()), default=1))
-        states, actions = tables.world.shape
-        shared = {"dtype": config.dtype, "actions": actions, "random_ties": config.tie_break == "random"}
-        walks, keeps_rpe = config.protocol == "walk", "rpe" in wanted
-        job = Training(
-            trials=config.num_trials,
-            steps=config.steps,
-            anneals=plan.anneals,
-            layout=lay_out(states, actions, len(plan.final_rewards), walks, keeps_rpe),
-            world=tables.transitions,
-            goals=tables.goals,
-            cohort=Cohort(labels, rows, cells, plan.starts, plan.parameters),
-            series=_group(Series, outputs),
-            trace=_group(Trace, outputs),
-            outcomes=_group(Outcomes, outputs),
-            signals=self.signals,
-        )
-        device.train(
-            job,
-            **shared,
-            protocol=PROTOCOLS[config.protocol],
-            policy=rules.POLICIES[config.exploration_strategy],
-            learner=rules.LEARNERS[config.learner],
-            random_world=tables.transitions.outcomes > 1,
-            asymmetric=config.alpha_negative is not None
-            or any(each.alpha_negative is not None for each in config.phases),
-            keeps_rpe=keeps_rpe,
-            keeps_steps=any(name in wanted for name in ("reward", *Trace._fields)),
-        )
-        if self.evaluates:
-            device.evaluate(self._evaluation(config, tables, plan, job.cohort, outputs), **shared)
+        agents, schedule = len(cohort.labels), variant.schedule(cohort)
+        job, interpreter = variant.training_job(cohort, schedule), None
+        if variant.assessments and POLICY not in outputs:
+            pairs = math.prod(variant.tables.world.shape)
+            outputs = {
+                **outputs,
+                POLICY: device.output(pairs * bool(agents), agents + MOST_LANES, variant.real),
+            }
+        if not self.request.traced:
+            shape, parameters = variant.tables.world.shape, variant.parameters(cohort, schedule)
+            interpreter = Interpreter(
+                variant.config.model, shape, variant.layout.memories, variant.real, parameters
+            )
+            job |= interpreter.job
+        job |= _with_strides(device, outputs, variant.training.outputs)
+        self._launch(device, variant, cohort, variant.training, variant.layout.rows, job)
+        if interpreter and (error := interpreter.error):
+            seed = cohort.labels[interpreter.agent_number]
+            raise (_met_by(error, seed, interpreter.trial) if isinstance(error, ModelError) else error)
+        if variant.assessments:
+            job = variant.evaluation_job(cohort, schedule, self.optima)
+            job |= _with_strides(device, outputs, (*variant.assessments, POLICY))
+            self._launch(device, variant, cohort, variant.evaluation, variant.evaluation_rows, job)
 
-    def _evaluation(
-        self, config: Config, tables: Tables, plan: Schedule, cohort: Cohort, outputs: Mapping[str, Any]
-    ) -> Evaluation:
-        problems, gammas, optimum = cohort.cells, np.empty(0), Optimum(*np.empty((3, 0, 0), config.dtype))
-        if {"regret", "optimal_share"}.intersection(self.request.wanted):
-            # Cells that share gamma and the rewards share their optimum.
-            columns = np.column_stack(np.broadcast_arrays(plan.final_gamma, *plan.final_rewards))
-            as_bytes = columns.view(f"V{columns[0].nbytes}")  # several times faster than `axis=0`
-            _, firsts, problem = np.unique(as_bytes, return_index=True, return_inverse=True)
-            problems = np.broadcast_to(problem.ravel(), len(plan.starts))[cohort.cells].astype(np.int32)
-            gammas = columns[firsts, 0]
-            optimum = self.optima[tables].solve(gammas, columns[firsts, 1:])
-        return Evaluation(
-            steps=config.rollout_steps,
-            open_states=tables.world.shape[0] - config.rollout_stops_at_end,
-            arrivals=tables.arrivals,
-            marks=tables.marks,
-            q_final=outputs["q_final"],
-            rows=cohort.rows,
-            problems=problems,
-            gammas=gammas.astype(config.dtype),
-            **optimum._asdict(),
-            out=_group(Assessments, outputs),
-            signals=self.signals,
+    def _launch(
+        self, device: Device, variant: Variant, cohort: Cohort, spec: Any, rows: int, job: dict[str, Any]
+    ) -> None:
+        failed = device.send(np.zeros(1, np.int64))
+        device.run(spec, rows, job | {"stop": self.stopped, "fault": failed}, len(cohort.labels))
+        if self.stopped[0]:
+            raise CancelledError
+        if not (packed := int(device.fetch(failed)[0])):
+            return
+        fault = Fault.unpack(packed)
+        if fault.check == OVERFLOW:
+            remedy = "dtype='float64' or smaller" if variant.real == "float32" else "smaller"
+            raise OverflowError(f"values overflow {variant.real}; use {remedy} rewards and parameters")
+        line, problem = variant.rules.checks[fault.check][1]
+        raise _met_by(
+            ModelError(problem, line), cohort.labels[min(fault.agent, len(cohort.labels) - 1)], fault.trial
         )
 
+    def _moments(self, device: Device, output: Any, cells: int, seeds: int) -> Array:
+        """[count, mean or squares, cell, column]"""
+        values = device.send(output)
+        starts, lengths = segments_of(output.shape[0], device.stride(values), cells, seeds)
+        moments = device.output(3, starts.size + MOST_LANES, "float64")
+        job = {"values": values, "starts": padded(starts), "lengths": padded(lengths)}
+        job |= _with_strides(device, {"moments": moments}, ["moments"])
+        device.run(Measuring(*device.arrange("measure", "float64")), 0, job, starts.size)
+        return pool(device.fetch(moments)[:, : starts.size].reshape(3, *starts.shape))
 
-def _group(kind: Any, outputs: Mapping[str, Any]) -> Any:
-    return kind(*(outputs[name] for name in kind._fields))
+
+def _met_by(error: ModelError, seed: Any, trial: int) -> ModelError:
+    error.problem += f" (seed {seed}, trial {trial})"
+    error.args = error.problem, error.line
+    return error
+
+
+def _with_strides(device: Device, outputs: Mapping[str, Any], names: Any) -> dict[str, Any]:
+    return {
+        key: value
+        for name in names
+        for key, value in ((f"{name} out", outputs[name]), (f"{name} stride", device.stride(outputs[name])))
+    }
+
+
+def _columns(target: Array, shape: tuple[int, ...]) -> Array:
+    """An output's own memory as [column, agent]."""
+    columns = target.reshape(math.prod(shape), -1).T
+    assert np.may_share_memory(columns, target) and (
+        columns.shape[1] == 1 or columns.strides[1] == target.itemsize
+    )
+    return columns
 
 
 def _part(array: Array, region: Region) -> Array:
@@ -191,3 +203,25 @@ def _part(array: Array, region: Region) -> Array:
     return array[
         tuple(part if length > 1 else slice(None) for part, length in zip(region, array.shape, strict=True))
     ]
+
+
+def _runs(codes: Array, shape: tuple[int, ...]) -> tuple[Array, list[tuple[int, slice]]]:
+    """Each run of agents of one variant, after putting them in a new order if they are too mixed."""
+    order = np.empty(0, int)
+    if codes.size == 1:
+        return order, [(codes.item(), slice(0, math.prod(shape)))]
+    each = np.broadcast_to(codes, shape).ravel()
+    if np.count_nonzero(np.diff(each)) >= max(len(np.unique(codes)), len(each) // LONG_RUN):
+        each = each[order := np.argsort(each, kind="stable")]
+    bounds = [0, *(np.flatnonzero(np.diff(each)) + 1).tolist(), len(each)]
+    return order, [(each[first], slice(first, last)) for first, last in pairwise(bounds)]
+
+
+def _some(cohort: Cohort, agents: Array | slice) -> Cohort:
+    if not cohort.swept:
+        return cohort._replace(labels=cohort.labels[agents])
+    used = np.bincount(cells := cohort.cells[agents], minlength=len(next(iter(cohort.swept.values())))) > 0
+    renumbered = (used.cumsum(dtype=np.int32) - 1)[cells]
+    return Cohort(
+        cohort.labels[agents], renumbered, {name: values[used] for name, values in cohort.swept.items()}
+    )

@@ -1,105 +1,114 @@
-"""Each cell's parameters and rewards in each stretch of trials, as the kernel reads them."""
+"""What each field is for each cell, in each stretch of trials between two changes."""
 
-import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastq.config import Config, Phase
-from fastq.engine.layout import PARAMETERS, Array
-from fastq.engine.training import LARGEST_BETA
+from fastq.arrays import Array
+from fastq.config import REWARD_FIELDS, Config, Phase
+from fastq.models.agent import leader_of
+from fastq.models.declarations import Parameter
+from fastq.models.model import declared
 
-PHASE_FIELDS = [name for name in Phase.model_fields if name not in ("name", "start", "world")]
-
-# The fields that can differ between the lanes of one vector.
-LANE_FIELDS = {*PHASE_FIELDS, "start", "initial_q", "natural_reward_boost", "natural_onset"}
+NEVER = 2**31 - 1
+UNSET = np.nan  # a reward that is the world's own, or a parameter that follows another
 
 
 class RewardKinds(NamedTuple):
     """The sets of transitions that always pay alike."""
 
-    rewards: Array  # [kind, 0 or the number of a phase with a world, from 1]
+    rewards: Array  # [kind, 0 for the Config's world or the number of a phase, from 1]
     drug: Array
     natural: Array
 
 
-class Schedule(NamedTuple):
-    starts: Array  # [cell, stretch]
-    parameters: Array  # [parameter, cell * stretches + stretch], in the Config's dtype
-    final_gamma: Array  # [cell], and [kind, cell], in float64
-    final_rewards: Array
-    anneals: bool
+class Schedule:
+    """Each array is [cell, stretch], with length 1 along an axis where it does not change."""
 
+    def __init__(self, config: Config, swept: Mapping[str, Array]) -> None:
+        """`swept` has the value of each swept field in each cell."""
+        self.config, self.swept = config, swept
+        self.onset = self._given(config, "natural_onset") if config.if_natural else 0
+        moments = [0, *(self._given(phase, field) for phase in config.phases for field in ("start", "end"))]
+        moments = [
+            each for each in (*moments, self.onset if np.any(self.onset) else None) if each is not None
+        ]
+        # A stretch that would begin after the last trial is left empty, and begins with it.
+        self.starts = np.sort(np.hstack(np.broadcast_arrays(*map(np.atleast_2d, moments))), axis=1)
+        self.starts = np.minimum(self.starts, config.num_trials - 1)
+        self.ends = np.hstack([self.starts[:, 1:], np.full((len(self.starts), 1), NEVER)]).astype(np.int32)
 
-def schedule(config: Config, kinds: RewardKinds, swept: Mapping[str, Array], cells: int) -> Schedule:
-    """`swept` has the value of each swept field in each cell."""
-
-    def value_of(holder: Config | Phase, field: str) -> Any:
+    def _given(self, holder: Config | Phase, field: str) -> Any:
         name = f"{holder.name}_{field}" if isinstance(holder, Phase) else field
-        return swept[name][:, None] if name in swept else getattr(holder, field, None)
+        return self.swept[name][:, None] if name in self.swept else getattr(holder, field, None)
 
-    phase_starts = [value_of(phase, "start") for phase in config.phases]
-    onset = value_of(config, "natural_onset") if config.if_natural else 0
-    moments = [0, *phase_starts, *([onset] if np.any(onset) else [])]
-    starts = np.sort(np.hstack([np.full((cells, 1), moment, np.int32) for moment in moments]), axis=1)
+    def _through_phases(self, base: Any, values: list[Any]) -> Array:
+        """Of the phases in force that give a value, the one that began last wins."""
+        found, since = np.atleast_2d(base), np.zeros((), int)
+        for phase, value in zip(self.config.phases, values, strict=True):
+            if value is not None:
+                start, end = self._given(phase, "start"), self._given(phase, "end")
+                wins = (
+                    (since <= start)
+                    & (start <= self.starts)
+                    & (self.starts < (NEVER if end is None else end))
+                )
+                found, since = np.where(wins, value, found), np.where(wins, start, since)
+        return found
 
-    # NaN stands for a value that is not set: the world's own reward, or alpha.
-    values = {field: value_of(config, field) for field in PHASE_FIELDS}
-    values["alpha_negative"] = np.nan if values["alpha_negative"] is None else values["alpha_negative"]
-    if config.world:
-        values |= {"drug_reward": np.nan, "natural_reward": np.nan}
-    else:
-        values["natural_reward"] = values["drug_reward"] * value_of(config, "natural_reward_boost")
-    values["world"] = 0
+    def parameter(self, name: str) -> Array:
+        base = self._given(self.config, name)
+        values = [self._given(phase, name) for phase in self.config.phases]
+        if base is not None:
+            return self._through_phases(base, values)
+        own, leader = self._through_phases(UNSET, values), leader_of(type(self.config.model), name)
+        found = np.where(np.isnan(own), self.parameter(leader) if isinstance(leader, str) else leader, own)
+        return found > 0 if declared(type(self.config.model), Parameter)[name].is_switch else found
 
-    # Of the phases that have begun and that set a field, the one that began last wins.
-    since: dict[str, Any] = dict.fromkeys(values, 0)
-    for number, (phase, start) in enumerate(zip(config.phases, phase_starts, strict=True), start=1):
-        changes = {"world": number, "drug_reward": np.nan, "natural_reward": np.nan} if phase.world else {}
-        changes |= {field: value for field in PHASE_FIELDS if (value := value_of(phase, field)) is not None}
-        for field, value in changes.items():
-            applies = (since[field] <= start) & (start <= starts)
-            values[field] = np.where(applies, value, values[field])
-            since[field] = np.where(applies, start, since[field])
-    if np.any(onset):
-        values["natural_reward"] = np.where(starts >= onset, values["natural_reward"], 0)
+    @property
+    def world(self) -> Array:
+        """0 for the Config's, or the number of the phase whose world is in force, from 1."""
+        return self._through_phases(
+            0, [n if phase.world else None for n, phase in enumerate(self.config.phases, 1)]
+        )
 
-    rewards = _rewards(
-        kinds, *(np.atleast_2d(values[name]) for name in ("world", "drug_reward", "natural_reward"))
-    )
-    parameters = np.empty((len(PARAMETERS) + len(rewards), *starts.shape), config.dtype)
-    with np.errstate(over="ignore"):  # the kernel reports what overflows
-        columns = _columns(values | {"initial_q": value_of(config, "initial_q")})
-        for row, name in enumerate(PARAMETERS):
-            parameters[row] = columns[name]
-        parameters[len(PARAMETERS) :] = rewards
-    return Schedule(
-        starts,
-        parameters.reshape(len(parameters), -1),
-        np.atleast_2d(values["gamma"])[:, -1],
-        rewards[..., -1],
-        anneals=bool(np.any(columns["epsilon_loss"]) or np.any(columns["temperature_loss"])),
-    )
+    def rewards(self, kinds: RewardKinds) -> Array:
+        """[kind, cell, stretch]. A transition with both flags counts its own reward as the drug's."""
+        config, base = self.config, dict[str, Any].fromkeys(REWARD_FIELDS, UNSET)
+        if not config.world:
+            base["drug_reward"] = self._given(config, "drug_reward")
+            base["natural_reward"] = base["drug_reward"] * self._given(config, "natural_reward_boost")
+        drug_reward, natural_reward = (
+            self._through_phases(base[field], [self._reward_in(phase, field) for phase in config.phases])
+            for field in REWARD_FIELDS
+        )
+        if np.any(self.onset):
+            natural_reward = np.where(self.starts >= self.onset, natural_reward, 0)
+        own, drug, natural = (
+            kinds.rewards[:, self.world],
+            kinds.drug[:, None, None],
+            kinds.natural[:, None, None],
+        )
+        as_drug = np.where(np.isnan(drug_reward), own, drug_reward)
+        as_natural = np.where(np.isnan(natural_reward), own * ~drug, natural_reward)
+        return np.where(drug, as_drug, 0) + np.where(natural, as_natural, 0) + own * ~(drug | natural)
 
-
-def _rewards(kinds: RewardKinds, world: Array, drug_reward: Array, natural_reward: Array) -> Array:
-    """[kind, cell, stretch]. A transition with both flags counts its own reward as the drug's."""
-    own, drug, natural = kinds.rewards[:, world], kinds.drug[:, None, None], kinds.natural[:, None, None]
-    as_drug = np.where(np.isnan(drug_reward), own, drug_reward)
-    as_natural = np.where(np.isnan(natural_reward), own * ~drug, natural_reward)
-    return np.where(drug, as_drug, 0) + np.where(natural, as_natural, 0) + own * ~(drug | natural)
+    def _reward_in(self, phase: Phase, field: str) -> Any:
+        value = self._given(phase, field)
+        return UNSET if value is None and phase.world else value
 
 
-def _columns(values: dict[str, Any]) -> dict[str, Any]:
-    return values | {
-        "alpha_negative": np.where(
-            np.isnan(values["alpha_negative"]), values["alpha"], values["alpha_negative"]
-        ),
-        "initial_surge": values["initial_dopamine_surge"],
-        "surge_loss": 1 - values["dopamine_decay_rate"],
-        "initial_epsilon": values["epsilon"],
-        "epsilon_loss": 1 - values["epsilon_decay"],
-        "initial_beta": np.minimum(np.divide(1 / math.log(2), values["temperature"]), LARGEST_BETA),
-        "temperature_loss": 1 - values["temperature_decay"],
-    }
+def varying_fields(config: Config, swept: Collection[str]) -> set[str]:
+    """The parameters that can differ between cells in some trial, and "rewards" if those can."""
+    of_phases, kind = config.phase_fields(), type(config.model)
+    found = {of_phases[name][1] if name in of_phases else name for name in swept}
+    for phase in config.phases:
+        if f"{phase.name}_start" in swept or f"{phase.name}_end" in swept:
+            found |= {*phase.values, *(["rewards"] if phase.world else [])}
+    if found & {*REWARD_FIELDS, "natural_reward_boost", "natural_onset"}:
+        found.add("rewards")
+    followers = [name for name, each in declared(kind, Parameter).items() if getattr(config, name) is None]
+    for _ in followers:  # a follower may follow another
+        found |= {name for name in followers if leader_of(kind, name) in found}
+    return found

@@ -51,7 +51,8 @@ def simulate(
         Values for fields of the config. A list makes a dimension. DataArrays bring their own:
         those that share one are zipped, and one along `seed` gives each agent its own value.
     record
-        Variables to keep for every seed. By default, the histories, visits and all outcomes.
+        Variables to keep for every seed. By default, the histories, visits and all outcomes,
+        or none if there is `reduce`.
     reduce
         Variables to keep as `<name>_mean` and `<name>_sd` over seeds, in flat memory.
     store
@@ -62,11 +63,11 @@ def simulate(
     threads
         The number of local threads. By default, one for each core that this job may use.
     device
-        "cpu" or "cuda".
+        "cpu", "cuda", or "python" to run the model on NumPy values, where `print` and a debugger work.
     progress
         Whether to show a bar. By default, only for long work in a terminal or notebook.
     """
-    request = Request(config, seeds, sweep, record, reduce)
+    request = Request(config, seeds, sweep, record, reduce, traced=device != "python")
     if threads is not None and not (isinstance(threads, Integral) and 1 <= threads <= MAX_THREADS):
         raise ValueError(f"threads: must be a whole number from 1 to {MAX_THREADS}, not {threads!r}")
     if threads is not None and client is not None:
@@ -75,13 +76,19 @@ def simulate(
         raise TypeError(f"client must be a dask.distributed.Client, not {client!r}")
     if device not in DEVICES:
         raise ValueError(f"device: must be {' or '.join(map(repr, DEVICES))}, not {device!r}")
+    if device == "python" and (client is not None or threads is not None):
+        raise ValueError(
+            "device='python' runs one agent at a time in this thread, so it takes no client= or threads="
+        )
     # A cluster's GPUs are on its workers, and need not be here.
     local = find_device(device) if client is None else None
     chunks = Chunks.plan(request, device, local.free_bytes() if local else None)
     workers: Workers = (
         Cluster(request, device, client)
         if local is None
-        else Threads(request, local, threads or _threads_for(request, chunks, local.threads))
+        else Threads(
+            request, local, threads or _threads_for(request, chunks, local.threads), _is_watched(progress)
+        )
     )
     attrs, bar = describe(request, device), partial(_progress, progress, request.agents)
     if store is not None:
@@ -115,11 +122,15 @@ def check_memory(request: Request) -> None:
         )
 
 
+def _is_watched(wanted: bool | None) -> bool:
+    watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
+    return watched if wanted is None else wanted
+
+
 @contextmanager
 def _progress(wanted: bool | None, total: int, done: int) -> Iterator[Callable[[int], object]]:
     """A function that adds agents to the bar."""
-    watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
-    if not (watched if wanted is None else wanted):
+    if not _is_watched(wanted):
         yield lambda agents: None
         return
     delay = 0 if wanted else QUIET_SECONDS

@@ -1,12 +1,17 @@
 """Sharing out jobs among local threads or a Dask cluster. Results come back in order."""
 
+import sys
 import uuid
 from collections import deque
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import islice
+from threading import Event, Thread
 from typing import Any, Protocol, TypeVar
+
+from tqdm import tqdm
 
 from fastq.arrays import Array
 from fastq.engine.device import Device
@@ -19,6 +24,7 @@ Result = TypeVar("Result")
 Job = Callable[[Runner], Result]
 # An adaptive cluster grows only while each core has more than 5 s of tasks waiting.
 TASKS_A_CORE, MOST_TASKS = 256, 2**14
+NOTICE_SECONDS = 1.5
 WAITING_BYTES = 2**28  # of results that wait for the client, for each core
 
 
@@ -38,6 +44,7 @@ class Threads:
     request: Request
     device: type[Device]
     count: int
+    watched: bool = False
     share_memory = True
 
     def check(self, test: Callable[[], None]) -> None:
@@ -45,7 +52,11 @@ class Threads:
 
     def map(self, jobs: Iterable[Job[Result]], batch: int = 1, sent_bytes: int = 0) -> Generator[Result]:
         runner = Runner(self.request, self.device)
-        runner.compile()
+        with _notices(self.watched) as announce:
+            runner.compile(announce)
+        if not self.request.traced:  # where a debugger and Ctrl-C can reach the model
+            yield from (job(runner) for job in jobs)
+            return
         pool = ThreadPoolExecutor(self.count, thread_name_prefix="fastq")
         try:
             yield from _in_order((pool.submit(job, runner) for job in jobs), lambda: 8 * self.count)
@@ -91,6 +102,25 @@ class _Batch:
 
     def __call__(self, remote: Remote) -> list[Any]:
         return [job(remote.runner) for job in self.jobs]
+
+
+@contextmanager
+def _notices(watched: bool) -> Iterator[Callable[[str], object]]:
+    """A function that says what is being waited for. Its words show only if the wait is long."""
+    latest, done = [""], Event()
+
+    def show() -> None:
+        shown = ""
+        while not done.wait(NOTICE_SECONDS):
+            if shown != (shown := latest[-1]):
+                tqdm.write(f"fastq: {shown} (it is kept for next time)", file=sys.stderr)
+
+    if watched:
+        Thread(target=show, daemon=True).start()
+    try:
+        yield latest.append
+    finally:
+        done.set()
 
 
 def room_for(request: Request, region: Region) -> dict[str, Array]:

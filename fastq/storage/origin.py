@@ -17,8 +17,8 @@ from fastq.arrays import Array
 from fastq.config import Config
 from fastq.request.axes import labels_of
 from fastq.request.request import Request
-from fastq.request.seeds import Seeds, as_array
-from fastq.storage import provenance
+from fastq.request.seeds import Seeds, are_same, as_array
+from fastq.storage.provenance import recorded_arguments
 
 Setting = TypeVar("Setting")
 
@@ -32,14 +32,42 @@ class JoinedError(ValueError):
 
 
 def request_of(result: xr.Dataset) -> dict[str, Any]:
-    """The arguments that made a result: `simulate(**request_of(result))` runs it again."""
-    Origin.of(result)
-    return provenance.request_of(result)
+    """The arguments that make a result, or a selection: `simulate(**request_of(result))` runs it again.
+
+    A selection keeps every trial, and every value of a field whose label it dropped.
+    """
+    arguments = recorded_arguments(result, live=True)
+    origin = Origin.of(result, _quietly(arguments))
+    request, kept, seeds = origin.request, origin.kept, origin.seeds
+    held = {
+        "record": [name for name in request.record if name in result],
+        "reduce": [name for name in request.reduce if f"{name}_mean" in result or f"{name}_sd" in result],
+    }
+    arguments |= held if any(held.values()) else {}
+    if held["reduce"] and len(seeds) < len(request.seeds):  # the means are still over them all
+        seeds = request.seeds
+        kept = {name: axis for name, axis in kept.items() if "seed" not in request.grid.axes[name].dims}
+    if not are_same(seeds, request.seeds):
+        arguments["seeds"] = seeds
+    fixed = {name: axis.item() for name, axis in kept.items() if not axis.ndim}
+    for name, axis in kept.items():
+        if name in fixed:
+            del arguments["sweep"][name]
+        elif axis.dims == (name,):
+            arguments["sweep"][name] = axis.values.tolist()
+        else:
+            labelled = [dim for dim in axis.dims if dim in request.grid.axes[name].indexes]
+            arguments["sweep"][name] = axis.assign_coords({dim: result[dim].values for dim in labelled})
+    return arguments | {"config": request.config.replace(**fixed)} if fixed else arguments
 
 
 def recorded(result: xr.Dataset) -> Request:
+    return _quietly(recorded_arguments(result))
+
+
+def _quietly(arguments: Mapping[str, Any]) -> Request:
     with warnings.catch_warnings(action="ignore"):  # they were given when it ran
-        return Request(**provenance.request_of(result))
+        return Request(**arguments)
 
 
 @dataclass(frozen=True)
@@ -50,8 +78,8 @@ class Origin:
     lost: dict[str, xr.DataArray]  # all the values of the swept fields whose labels were dropped
 
     @classmethod
-    def of(cls, result: xr.Dataset) -> Self:
-        request = recorded(result)
+    def of(cls, result: xr.Dataset, request: Request | None = None) -> Self:
+        request = request or recorded(result)
         _check_dims(result, request)
         _check_labels(result, request)
         axes = request.grid.axes
@@ -123,8 +151,8 @@ def _check_labels(result: xr.Dataset, request: Request) -> None:
                 raise JoinedError(f"has the same {name} twice")
         elif name in config.phase_fields():
             number, field = config.phase_fields()[name]
-            known = _label(getattr(config.phases[number], field))
-        elif hasattr(config, name):
+            known = _label(getattr(config.phases[number], field, None))
+        elif name in config.fields:
             known = _label(getattr(config, name))
         elif labels.size == 1 and not set(result[name].dims) & {"seed", *asked, *request.labels}:
             # As after choosing one part of a join along a new dimension.

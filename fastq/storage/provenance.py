@@ -7,7 +7,8 @@ import numpy as np
 import pydantic_core
 import xarray as xr
 
-from fastq.request.request import Request, arguments_from
+from fastq.request.plain import arguments_from
+from fastq.request.request import Request
 from fastq.request.variables import holds_codes
 from fastq.version import FORMAT, STREAMS, __version__
 
@@ -18,11 +19,17 @@ def describe(request: Request, device: str) -> dict[str, Any]:
     return {
         "fastq_format": FORMAT,
         "request": pydantic_core.to_json(request.to_dict()).decode(),
+        "models": pydantic_core.to_json(request.models).decode(),
         "versions": pydantic_core.to_json(versions).decode(),
     }
 
 
-def request_of(result: xr.Dataset) -> dict[str, Any]:
+def models_of(result: xr.Dataset) -> dict[str, Any]:
+    """The name, source and fingerprint of each model. Format 1 had only the paper's, and does not say."""
+    return pydantic_core.from_json(result.attrs.get("models", "{}"))
+
+
+def recorded_arguments(result: xr.Dataset, *, live: bool = False) -> dict[str, Any]:
     """The request in a result's attributes, which xarray keeps through any selection or join."""
     if "request" not in result.attrs:
         raise ValueError("this is not a whole fastq result: it has no 'request' attribute")
@@ -30,4 +37,4 @@ def request_of(result: xr.Dataset) -> dict[str, Any]:
     # Format 1 could average codes. The rest of such a request still runs.
     if (reducible := [name for name in study["reduce"] if not holds_codes(name)]) or study["record"]:
         study["reduce"] = reducible
-    return arguments_from(study)
+    return arguments_from(study, models_of(result), live=live)

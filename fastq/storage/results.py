@@ -11,12 +11,13 @@ import pandas as pd
 import pydantic_core
 import xarray as xr
 
+from fastq.models import naming
 from fastq.request.request import Request
-from fastq.request.seeds import Seeds, as_array
+from fastq.request.seeds import are_same
 from fastq.storage import format1
 from fastq.storage.files import GROUP, MANIFEST, UNFINISHED, Damaged, local_path, read_metadata
 from fastq.storage.lazy import Watched, identity_of, lazy, seed_index
-from fastq.storage.provenance import request_of
+from fastq.storage.provenance import models_of, recorded_arguments
 from fastq.version import STREAMS, check_format
 
 
@@ -117,9 +118,9 @@ def check_same(path: Path, saved: xr.Dataset, request: Request, *, may_grow: boo
         raise FileExistsError(
             f"{path} was made with random streams {streams}, not this fastq's {STREAMS}; choose another path"
         )
-    earlier = Request(**request_of(saved))
+    earlier = Request(**recorded_arguments(saved))
     there, here = earlier.to_dict(), request.to_dict()
-    if may_grow and _begins(request.seeds, earlier.seeds):
+    if may_grow and are_same(request.seeds[: len(earlier.seeds)], earlier.seeds):
         here["seeds"] = there["seeds"]
         for name, axis in earlier.grid.axes.items():
             grown = request.grid.axes.get(name)
@@ -131,20 +132,24 @@ def check_same(path: Path, saved: xr.Dataset, request: Request, *, may_grow: boo
                 here["sweep"][name] = there["sweep"][name]
     if differences := _differences(there, here):
         raise FileExistsError(f"{path} holds a different request: {'; '.join(differences[:5])}")
+    described = models_of(saved)
+    for name, description in request.models.items():
+        # A built-in model changes only with the random streams.
+        if name.startswith(naming.CUSTOM) and not naming.is_same(described[name], description):
+            raise FileExistsError(
+                f"{path} was made when {description['name']} had other rules; choose another path"
+            )
     if saved.data_vars and not is_whole(saved, request):  # a store's attributes come alone
         raise FileExistsError(f"{path} holds only a part of this result")
 
 
-def _begins(seeds: Seeds, first: Seeds) -> bool:
-    start = seeds[: len(first)]
-    if isinstance(start, range) and isinstance(first, range):
-        return start == first
-    return len(start) == len(first) and np.array_equal(as_array(start), as_array(first))
-
-
 def is_whole(saved: xr.Dataset, request: Request) -> bool:
     """A selection from a result keeps its attributes, but is not what they describe."""
-    return all(name in saved and saved[name].shape == array.shape for name, array in request.arrays.items())
+    # Format 1 did not add the share that found it to a reduced time.
+    reduced = pydantic_core.from_json(saved.attrs["request"])["reduce"]
+    added = [f"{name}_{part}" for name in request.reduce if name not in reduced for part in ("mean", "sd")]
+    arrays = {name: array for name, array in request.arrays.items() if name not in added}
+    return all(name in saved and saved[name].shape == array.shape for name, array in arrays.items())
 
 
 def _differences(there: Any, here: Any, place: str = "") -> list[str]:

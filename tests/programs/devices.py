@@ -7,19 +7,21 @@ import pytest
 import xarray as xr
 
 import fastq
-from fastq.request.variables import VARIABLES
-from tests.cases import random_config
+from fastq.request.variables import variables_of
+from tests.cases import MODELS, random_config
 from tests.helpers import assert_same_bits
+from tests.own_models import Overreaching
 
 
 def assert_devices_agree(config, store=None, **arguments):
-    arguments |= {"record": VARIABLES, "reduce": ["mean_rpe", "found_natural", "found_trial"]}
+    record = list(variables_of([type(config.model)]))
+    arguments |= {"record": record, "reduce": ["mean_rpe", "found_natural", "found_trial"]}
     here, there = (
         fastq.simulate(config, **arguments),
         fastq.simulate(config, **arguments, device="cuda", store=store),
     )
-    assert_same_bits(here[list(VARIABLES)], there[list(VARIABLES)])
-    for name in set(here) - set(VARIABLES):
+    assert_same_bits(here[record], there[record])
+    for name in set(here) - set(record):
         np.testing.assert_allclose(there[name], here[name], rtol=1e-12, atol=1e-14)
 
 
@@ -34,6 +36,13 @@ if __name__ == "__main__":
     assert_devices_agree(chain, seeds=35, sweep=cohort, store=f"{sys.argv[1]}/a.zarr")
     assert_devices_agree(chain.replace(num_states=50), seeds=70)  # too large for shared memory
     assert_devices_agree(random_config(3, "walk", "sarsa", "boltzmann"), seeds=5)
+    assert_devices_agree(
+        MODELS["Everything"],
+        seeds=5,
+        sweep={"tie_break": xr.DataArray(["first", "random"] * 2 + ["first"], dims="seed")},
+    )
+    with pytest.raises(fastq.ModelError, match="out of range"):
+        fastq.simulate(fastq.Config(model=Overreaching()), seeds=2, device="cuda")
     with pytest.raises(OverflowError):
-        fastq.simulate(chain.replace(drug_reward=1e38), seeds=2, record=VARIABLES, device="cuda")
+        fastq.simulate(chain.replace(drug_reward=1e38, dtype="float32"), seeds=2, device="cuda")
     print("agreed")

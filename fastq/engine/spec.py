@@ -1,0 +1,24 @@
+"""What a training kernel is compiled for. No parameter's value is part of it."""
+
+from dataclasses import dataclass
+
+from fastq.compiler.code import Target
+from fastq.engine.blocks import Shape
+from fastq.engine.rules import Rules
+from fastq.engine.tasks import Task
+
+
+@dataclass(frozen=True)
+class TrainingSpec:
+    target: Target
+    shape: Shape
+    rules: Rules
+    task: Task
+    walks: bool
+    varying: tuple[int, ...]  # which of the rules' numbers differ between agents
+    rewards_vary: bool
+    outputs: tuple[str, ...]
+
+    @property
+    def staged(self) -> bool:
+        return not self.walks and self.target.processor in ("avx2", "other") and self.target.width > 1

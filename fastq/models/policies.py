@@ -1,0 +1,69 @@
+"""The usual ways of turning a row of action values into chances, for any model's `choose`."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from fastq.compiler.errors import ModelError
+from fastq.compiler.standins import as_array, call, forbid, may_be_infinite
+
+__tracebackhide__ = True
+
+
+def fma(a: Any, b: Any, c: Any) -> Any:
+    """a·b + c, which a kernel does in one instruction and rounds once."""
+    return call("fma", a, b, c)
+
+
+def softmax(values: Any, beta: Any = 1.0, *, base: float = math.e) -> Any:
+    """Chances in proportion to base ** (beta · values). An action whose value is -inf is never taken."""
+    values = _row(values)
+    top = values.max()
+    if may_be_infinite(values):
+        forbid(np.logical_not(abs(top) < np.inf), "softmax needs a finite best value, and no NaN")
+    if not (type(base) in (int, float) and base > 1):
+        raise ModelError(f"base must be a plain number above 1, not {base!r}")
+    forbid(np.logical_not(beta >= 0), "beta must be 0 or more; for any sign, write softmax(beta * values)")
+    exponents = (values - top) * (beta if base == 2 else beta * math.log2(base))
+    if may_be_infinite(exponents):  # 0 times infinity
+        exponents = np.where(values == top, 0, np.where(values == -np.inf, -np.inf, exponents))
+    weights = call("fade", exponents)
+    return call("share", weights, weights.sum())
+
+
+def greedy(values: Any, tie_break: str = "random") -> Any:
+    """Equal chances for the best actions or, with tie_break="first", certainty for the first of them."""
+    best, ties = _best(values, tie_break)
+    return call("share", 1.0 * best, ties)
+
+
+def epsilon_greedy(values: Any, epsilon: Any, tie_break: str = "random") -> Any:
+    """Greedy, except that with probability epsilon all actions are equally likely."""
+    forbid(np.logical_not((epsilon >= 0) & (epsilon <= 1)), "epsilon must be from 0 to 1")
+    best, ties = _best(values, tie_break)
+    share = ties * (1 / len(best))
+    return call("share", np.where(best, fma(epsilon, share - 1, 1), epsilon * share), ties)
+
+
+def _best(values: Any, tie_break: str) -> tuple[Any, Any]:
+    """Which actions a greedy agent may take, and how many those are."""
+    values = _row(values)
+    top = values.max()
+    if may_be_infinite(values):
+        forbid(top != top, "an action's value is NaN")
+    if tie_break == "first":
+        return np.arange(len(values)) == values.argmax(), np.ones_like(top)
+    if tie_break != "random":
+        raise ModelError(f"tie_break must be 'random' or 'first', not {tie_break!r}")
+    best = values == top
+    return best, (1.0 * best).sum()
+
+
+def _row(values: Any) -> Any:
+    values = as_array(values)
+    if values.ndim != 1:
+        raise ModelError(
+            f"this needs a row with a value for each action, such as q[state], not the shape {values.shape}"
+        )
+    return values if values.dtype.kind == "f" else values.astype(float)

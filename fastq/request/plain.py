@@ -1,0 +1,143 @@
+"""A request as plain data, for study files and for a result's attributes."""
+
+import base64
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from fastq.arrays import Array
+from fastq.checks import unknown
+from fastq.config import Config
+from fastq.models import TD, naming
+from fastq.models.model import Model, settable
+from fastq.worlds.world import World
+
+ARGUMENTS = ("seeds", "record", "reduce", "config", "sweep")
+# Writing a cohort's parameters as decimals would take longer than simulating it.
+LONGEST_LIST = 2048
+
+
+def arguments_from(
+    study: Mapping[str, Any], models: Mapping[str, Any], *, live: bool = False
+) -> dict[str, Any]:
+    """A recorded request as arguments for `simulate`. `models` describes the classes that it names."""
+    classes = {
+        name: naming.from_description(each, live=live)
+        for name, each in models.items()
+        if name.startswith(naming.CUSTOM)
+    }
+    return read(study, lambda name: classes.get(name, name))
+
+
+def read(study: Mapping[str, Any], find_model: Callable[[str], Any]) -> dict[str, Any]:
+    """Plain data, as from `Request.to_dict`, as arguments for `simulate` or `Request`."""
+    for key, value in study.items():
+        if key in Config.model_fields or key in settable(TD):
+            raise ValueError(f"{key} belongs under [config] or [sweep]")
+        if key not in ARGUMENTS:
+            raise unknown("key", key, ARGUMENTS)
+        if key in ("config", "sweep"):
+            if not isinstance(value, Mapping):
+                raise ValueError(f"{key} must be a table, written [{key}]")
+            if misplaced := [name for name in value if name in ARGUMENTS]:
+                raise ValueError(f"{misplaced[0]} belongs at the top, before [{key}] and any other table")
+    fields = dict(study.get("config", {}))
+    published = fields.pop("published", False)
+    if not isinstance(published, bool):
+        raise ValueError(f"published: must be true or false, not {published!r}")
+    # The fields of phases have their sweep names here too, as in `relapse_start = 200`.
+    fields["model"] = naming.as_model(_models(fields.get("model", TD), find_model))
+    known = [*Config.model_fields, *settable(type(fields["model"]))]
+    later = {name: fields.pop(name) for name in list(fields) if "phases" in fields and name not in known}
+    sweep = {
+        name: _models(axis, find_model) if name == "model" else axis
+        for name, axis in study.get("sweep", {}).items()
+    }
+    config = Config.published(**fields) if published else Config(**fields)
+    return dict(study) | {
+        "config": config.replace(**later) if later else config,
+        "seeds": _values("seeds", study.get("seeds", 1000)),
+        "sweep": {name: _axis(name, axis) for name, axis in sweep.items()},
+    }
+
+
+def _models(plain: Any, find_model: Callable[[str], Any]) -> Any:
+    """With a class in place of each name, in a list, a design or a table of settings."""
+    if isinstance(plain, list):
+        return [_models(each, find_model) for each in plain]
+    if isinstance(plain, Mapping):
+        return {
+            key: _models(each, find_model) if key in ("model", "values") else each
+            for key, each in plain.items()
+        }
+    return find_model(plain) if isinstance(plain, str) else plain
+
+
+def plain_values(values: Array) -> Any:
+    if values.dtype == object:
+        plain = np.frompyfunc(_plain_option, 1, 1)(values)
+        return plain.tolist()
+    if values.dtype.kind not in "biuf":
+        return values.astype(str).tolist()
+    if values.size <= LONGEST_LIST:
+        return values.tolist()
+    return {
+        "dtype": values.dtype.str,
+        "shape": list(values.shape),
+        "base64": base64.b64encode(values.tobytes()).decode(),
+    }
+
+
+def _plain_option(option: Any) -> Any:
+    if isinstance(option, Model):
+        return naming.as_plain(option)
+    if isinstance(option, World):
+        return option.model_dump(mode="json", exclude_defaults=True)
+    return list(option) if isinstance(option, tuple) else option
+
+
+def plain_axis(name: str, axis: xr.DataArray) -> Any:
+    if axis.dims == (name,):
+        return plain_values(axis.values)
+    coords = {dim: plain_values(axis[dim].values) for dim in axis.indexes}
+    return {"dims": list(axis.dims), "values": plain_values(axis.values)} | (
+        {"coords": coords} if coords else {}
+    )
+
+
+def _values(name: str, plain: Any) -> Any:
+    if not isinstance(plain, Mapping):
+        return plain
+    try:
+        if "base64" in plain:
+            return np.frombuffer(base64.b64decode(plain["base64"]), plain["dtype"]).reshape(plain["shape"])
+        if plain.keys() <= {"start", "stop", "step"}:
+            return range(plain.get("start", 0), plain["stop"], plain.get("step", 1))
+    except (KeyError, TypeError, ValueError):
+        pass
+    raise ValueError(f"{name}: must be a list, or a range of whole numbers such as {{start = 0, stop = 10}}")
+
+
+def _axis(name: str, plain: Any) -> Any:
+    if not (isinstance(plain, Mapping) and "dims" in plain):
+        return _values(name, plain)
+    try:
+        if plain.keys() - {"coords"} != {"dims", "values"}:
+            raise ValueError("takes the keys dims, values and coords")
+        dims = [plain["dims"]] if isinstance(plain["dims"], str) else plain["dims"]
+        values = _values("values", plain["values"])
+        coords = {dim: _values(dim, labels) for dim, labels in plain.get("coords", {}).items()}
+        if not isinstance(values, np.ndarray):
+            values = _nested(values, len(dims))
+        return xr.DataArray(values, coords, dims)
+    except (AttributeError, TypeError, ValueError) as error:
+        raise ValueError(f"sweep: {name}: {error}") from None
+
+
+def _nested(values: Any, depth: int) -> Array:
+    """Lists as an array of `depth` dimensions, whose entries may be lists themselves."""
+    return (
+        np.fromiter(values, object) if depth <= 1 else np.stack([_nested(each, depth - 1) for each in values])
+    )
