@@ -53,7 +53,7 @@ def test_same_bits_in_a_store_when_a_worker_is_killed(client, on_threads, tmp_pa
 
 def test_a_workers_error_reaches_the_caller(client):
     with pytest.raises(OverflowError):
-        fastq.simulate(fastq.Config(drug_reward=3e38), record=["q_final"], client=client)
+        fastq.simulate(fastq.Config(drug_reward=3e38, dtype="float32"), record=["q_final"], client=client)
 
 
 def test_the_command_line_names_a_scheduler(client, cli):

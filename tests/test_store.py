@@ -283,7 +283,7 @@ def test_a_store_ends_on_the_device_that_began_it(path):
 
 
 def test_a_request_that_overflows_can_be_mended(path):
-    config = Config(drug_reward=1e38)
+    config = Config(drug_reward=1e38, dtype="float32")
     with pytest.raises(OverflowError):
         fastq.simulate(config, seeds=5, record=["q_final"], store=path)
     assert (

@@ -8,6 +8,7 @@ from fastq.checks import unknown
 from fastq.compiler.errors import Line, ModelError
 from fastq.models.declarations import Declaration, Memory, Option, Parameter
 from fastq.models.policies import greedy
+from fastq.models.rounding import Extent
 
 __tracebackhide__ = True
 Kind = TypeVar("Kind", bound=Declaration)
@@ -66,6 +67,13 @@ class Model:
     def final_policy(self, state: Any) -> Any:
         """The chance of each action after training, for `visits` and `regret`."""
         return greedy(self.choose(state))
+
+    def suits_float32(self, extent: Extent) -> bool:
+        """False asks for float64 where `dtype` is unset.
+
+        A class that defines this answers for its own numbers, which are then not held to plain sizes.
+        """
+        return True
 
     def __init_subclass__(cls) -> None:
         line = Line.current()

@@ -8,6 +8,7 @@ import numpy as np
 from fastq.models.declarations import Memory, Option, Parameter
 from fastq.models.model import Model, Step
 from fastq.models.policies import epsilon_greedy, fma, greedy, softmax
+from fastq.models.rounding import Extent, td_suits_float32
 
 
 class TD(Model):
@@ -89,6 +90,9 @@ class TD(Model):
             sharpness = min(1e38, 1 / math.log(2) / self.temperature)
             self._exploration = min(1e38, sharpness / self._exploration_left)
             self._exploration_left = decayed(self._exploration_left, self.temperature_decay)
+
+    def suits_float32(self, extent: Extent) -> bool:
+        return td_suits_float32(self, extent)
 
 
 def decayed(left: Any, rate: Any) -> Any:

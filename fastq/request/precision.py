@@ -1,7 +1,177 @@
-"""Choosing a float type where the user has not."""
+"""Choosing a float type where the user has not: float32 where it is seen to be enough.
 
+The choice rests on the config and the sweep alone, so that neither `seeds` nor `record` changes a bit.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastq.arrays import Array
+from fastq.config import REWARD_FIELDS, Config, Phase
+from fastq.engine.rules import Rules
+from fastq.models.agent import leader_of
+from fastq.models.declarations import Parameter
+from fastq.models.model import declared
+from fastq.models.rounding import VISIBLE, Extent, Span
 from fastq.request.grid import Grid
+from fastq.request.magnitudes import constants, may_overflow, size_of
+from fastq.worlds.world import World
+
+MAX_TERMS = 200  # in a trial's or a rollout's total, to keep it within 1e-5
+MAX_UPDATES = 40_000  # of one memory, to keep it within 0.1%
+MAX_TRIALS = 1000
+SMALLEST, LARGEST = 1e-10, 1e6  # far from underflow and overflow, even when summed and squared
+# A number whose part in the model is unknown might be a learning rate, a discount or a first value.
+PLAIN_SMALLEST, PLAIN_LARGEST, PLAIN_GAP, PLAIN_STATES = 0.01, 100, 5e-4, 16
+CHAIN_REWARDS = ("drug_reward", "natural_reward_boost")
 
 
-def enough_precision(grid: Grid) -> str:
-    return "float32"
+def enough_precision(grid: Grid, rules: Sequence[Rules]) -> str:
+    """`rules` has each variant's. A model that is not traced cannot be judged."""
+    swept = {name: Values.of(values) for name, values in grid.numbers.items()}
+    judged = (Judge(variant, swept).accepts(own) for variant, own in zip(grid.variants, rules, strict=True))
+    return "float32" if all(judged) else "float64"
+
+
+class Values(NamedTuple):
+    span: Span
+    from_one: float  # how near its size comes to 1 without being 1
+
+    @classmethod
+    def of(cls, values: Any) -> "Values":
+        return cls(Span.of(values), Span.of(abs(values) - 1.0).least)
+
+
+class Judge:
+    """Of one variant. A swept number counts with all its values, whichever cells they are in."""
+
+    def __init__(self, config: Config, swept: dict[str, Values]) -> None:
+        self.config, self.swept, self.kind = config, swept, type(config.model)
+        self.world = _facts_of(config.task)
+        self.parameters = {name: self._parameter(name) for name in declared(self.kind, Parameter)}
+
+    def accepts(self, rules: Rules) -> bool:
+        config, extent = self.config, self._extent()
+        spans = (extent.rewards, *extent.parameters.values())
+        # A subclass may have changed the rules that its parent spoke for.
+        speaks_for_itself = "suits_float32" in vars(self.kind)
+        return (
+            bool(rules.programs)
+            and max(config.rollout_steps, self._steps) <= MAX_TERMS
+            and extent.updates <= MAX_UPDATES
+            and extent.trials <= MAX_TRIALS
+            and all(span.least >= SMALLEST and span.most <= LARGEST for span in spans)
+            and self._world_is_coarse()
+            and (speaks_for_itself or self._is_plain(extent, rules))
+            and config.model.suits_float32(extent)
+        )
+
+    def _given(self, holder: Config | Phase, field: str) -> list[Values]:
+        name = f"{holder.name}_{field}" if isinstance(holder, Phase) else field
+        if name in self.swept:
+            return [self.swept[name]]
+        value = holder.values.get(field) if isinstance(holder, Phase) else getattr(holder, field)
+        return [] if value is None else [Values.of(value)]
+
+    def _parameter(self, name: str) -> list[Values]:
+        if not (found := self._given(self.config, name)):
+            leader = leader_of(self.kind, name)
+            found = self._parameter(leader) if isinstance(leader, str) else [Values.of(leader)]
+        return found + [each for phase in self.config.phases for each in self._given(phase, name)]
+
+    def _rewards(self) -> Iterator[list[Span]]:
+        """The rewards that the config sets, and then those that each phase sets."""
+        config = self.config
+        if config.world:
+            yield self.world.rewards
+        else:
+            drug, boost = (self._given(config, name)[0].span for name in CHAIN_REWARDS)
+            corners = [a * b for a in drug[:2] for b in boost[:2]]
+            natural = Span(min(corners), max(corners), drug.least * boost.least)
+            yield [drug, natural][: 1 + config.if_natural]
+        for phase in config.phases:
+            own = [each.span for field in REWARD_FIELDS for each in self._given(phase, field)]
+            if own := own + (_facts_of(phase.world).rewards if phase.world else []):
+                yield own
+
+    @property
+    def _steps(self) -> int:
+        return 1 if self.config.protocol == "walk" and self.world.ends_at_once else self.config.steps
+
+    def _extent(self) -> Extent:
+        config, rewards = self.config, list(self._rewards())
+        states, actions = config.task.shape
+        return Extent(
+            parameters={
+                name: Span.around(*(each.span for each in values)) for name, values in self.parameters.items()
+            },
+            rewards=Span.around(*(span for spans in rewards for span in spans)),
+            best_reward=min(max(span.low for span in spans) for spans in rewards),
+            trials=config.num_trials,
+            updates=config.num_trials * (self._steps if config.protocol == "walk" else 1),
+            states=states,
+            actions=actions,
+            episodic=self.world.episodic,
+            noisy=self.world.noisy,
+            repeats_a_reward=self.world.repeats_a_reward or len(rewards) > 1,
+        )
+
+    def _world_is_coarse(self) -> bool:
+        """Whether float32 can tell its chances from 0, and its rewards from each other."""
+        config = self.config
+        worlds = [self.world, *(_facts_of(phase.world) for phase in config.phases if phase.world)]
+        ends = [end for spans in self._rewards() for span in spans for end in span[:2]]
+        boost = self._given(config, "natural_reward_boost")[0]
+        return all(each.coarse for each in worlds) and boost.from_one >= VISIBLE / 10 and _are_apart(ends)
+
+    def _is_plain(self, extent: Extent, rules: Rules) -> bool:
+        """Whether the numbers are harmless in any usual part."""
+        numbers = [
+            *map(Values.of, constants(rules)),
+            *(each for values in self.parameters.values() for each in values),
+        ]
+        spans = [extent.rewards, *(each.span for each in numbers)]
+        starts = [size_of(node, extent) for name, node in rules.initial.items() if rules.memories[name]]
+        optimistic = any(start and start >= extent.best_reward for start in starts)
+        return (
+            extent.states <= PLAIN_STATES
+            and all(span.least >= PLAIN_SMALLEST and span.most <= PLAIN_LARGEST for span in spans)
+            and all(each.from_one >= PLAIN_GAP for each in numbers)
+            and (extent.noisy or not (optimistic or extent.loses))
+            and not may_overflow(rules, extent)
+        )
+
+
+class Facts(NamedTuple):
+    """Of a world."""
+
+    rewards: list[Span]  # the best, and all
+    coarse: bool
+    episodic: bool
+    ends_at_once: bool
+    noisy: bool
+    repeats_a_reward: bool
+
+
+@lru_cache(maxsize=64)
+def _facts_of(world: World) -> Facts:
+    edges = world.edges
+    rewards = np.unique(edges.reward)
+    least_chance = min(edges.probability.min(), Span.of(world.start_probabilities).least)
+    return Facts(
+        rewards=[Span.of(rewards[-1]), Span.of(rewards)],
+        coarse=bool(least_chance >= VISIBLE) and _are_apart(rewards),
+        episodic=bool(edges.terminal.any()),
+        ends_at_once=bool(edges.terminal.all()),
+        noisy=len(edges.cell) > math.prod(world.shape),
+        repeats_a_reward=len(rewards) < len(edges.cell),
+    )
+
+
+def _are_apart(rewards: Array | list[float]) -> bool:
+    ordered = np.unique(rewards)
+    return bool((ordered[1:] - ordered[:-1] >= VISIBLE / 10 * abs(ordered[1:])).all())

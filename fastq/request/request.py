@@ -58,7 +58,7 @@ class Request:
             raise ValueError("record and reduce are both empty, so the result would hold nothing")
         dims = dict.fromkeys(dim for name in self.wanted for dim in self.variables[name].dims)
         self.labels = {dim: self._shared_labels(dim) for dim in dims}
-        self.dtype: str = config.dtype or enough_precision(self.grid)
+        self.dtype: str = config.dtype or enough_precision(self.grid, self.rules)
         self.config = self.grid.config.model_copy(update={"dtype": self.dtype})
 
     @cached_property

@@ -1,0 +1,111 @@
+"""What a model is told when it is asked whether float32 is enough, and the paper's model's answer.
+
+Rounding changes a mean by dropping small updates, and by making ties: between actions, for the
+policy, and between trials, for `peak_rpe_trial`. Each limit here is short of where that was first seen.
+"""
+
+import math
+from collections.abc import Mapping
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+SETTLED = 11  # an error that has shrunk by e to this power is about to be lost to rounding
+VISIBLE = 1e-4  # a share of a value that float32 holds to three digits
+JUDGED = (
+    *("alpha", "alpha_negative", "gamma", "initial_q"),
+    *("addicted", "initial_dopamine_surge", "dopamine_decay_rate"),
+)
+
+
+class Span(NamedTuple):
+    """The values that a number takes."""
+
+    low: float
+    high: float
+    least: float  # the smallest size above 0, or infinity
+
+    @classmethod
+    def of(cls, values: ArrayLike) -> Self:
+        if isinstance(values, int | float):
+            return cls(values, values, abs(values) or math.inf)
+        values = np.asarray(values, float)
+        low, high = float(values.min()), float(values.max())
+        return cls(low, high, low if low > 0 else float(abs(values).min(where=values != 0, initial=math.inf)))
+
+    @classmethod
+    def around(cls, *spans: "Span") -> Self:
+        lows, highs, leasts = zip(*spans, strict=True)
+        return cls(min(lows), max(highs), min(leasts))
+
+    @property
+    def most(self) -> float:
+        return max(-self.low, self.high)
+
+
+class Extent(NamedTuple):
+    """A request, over all its cells, agents and phases."""
+
+    parameters: Mapping[str, Span]
+    rewards: Span
+    best_reward: float  # at its lowest
+    trials: int
+    updates: int  # the most that one state can get
+    states: int
+    actions: int
+    episodic: bool  # some step ends a trial
+    noisy: bool  # some action has several outcomes
+    repeats_a_reward: bool  # two transitions may pay alike
+
+    @property
+    def loses(self) -> bool:
+        """Whether losses on the way can outweigh the best reward."""
+        return self.rewards.low < 0 and self.best_reward <= -self.rewards.low * (self.states - 1)
+
+
+def td_suits_float32(model: Any, extent: Extent) -> bool:
+    # A subclass may have put a plain number in a parameter's place, or something that cannot be judged.
+    pinned = {name: getattr(type(model), name) for name in JUDGED if name not in extent.parameters}
+    if not all(isinstance(value, int | float) for value in pinned.values()):
+        return False
+    spans = {**extent.parameters, **{name: Span.of(value) for name, value in pinned.items()}}
+    first_wins_ties = model.tie_break == "first"
+    alpha = Span.around(spans["alpha"], spans["alpha_negative"])
+    gamma, start = spans["gamma"], spans["initial_q"]
+    surge = spans["initial_dopamine_surge"] if spans["addicted"].high else Span.of(0)
+    paid = Span.around(extent.rewards, surge)
+    return (
+        min(alpha.least, 1) * paid.least >= VISIBLE * max(paid.most, start.most)
+        and _news_arrives(extent, alpha, gamma, has_offset=start.most > 0 or paid.low < 0)
+        and not (surge.high and _surge_ties_trials(extent, spans["dopamine_decay_rate"]))
+        # Undiscounted errors can sum to the same in every trial.
+        and not (gamma.high > 0.999 and not extent.noisy and (extent.states > 1 or not extent.episodic))
+        and (extent.noisy or not _settles_into_ties(extent, alpha, gamma, start, first_wins_ties))
+    )
+
+
+def _news_arrives(extent: Extent, alpha: Span, gamma: Span, has_offset: bool) -> bool:
+    """A reward's first trace shrinks by α·γ at each state, and its last by γ."""
+    depth, first = extent.states - 1, min(alpha.least * gamma.least, 1)
+    if has_offset:  # beside which a trace is lost long before it underflows
+        return first**depth >= max(0.01**depth, 1e-18) and min(gamma.least, 1) ** depth >= VISIBLE
+    return first**depth >= 1e-30
+
+
+def _surge_ties_trials(extent: Extent, decay: Span) -> bool:
+    """A steady surge is every trial's error. A faded one is all that parts two trials that end alike."""
+    faded = extent.episodic and min(decay.least, 1) ** extent.trials < VISIBLE / 10
+    return decay.high > 1 - VISIBLE or faded
+
+
+def _settles_into_ties(extent: Extent, alpha: Span, gamma: Span, start: Span, first_wins_ties: bool) -> bool:
+    """Once values stop moving, float32 has ties where float64 still has an order."""
+    shrinkage = -math.log(max(1 - alpha.high, 1e-9)) * extent.updates
+    optimistic = start.high > 0 if extent.states > 1 else start.high >= extent.best_reward
+    if optimistic or extent.loses:  # errors rise to 0, and peak when they get there
+        return shrinkage > SETTLED
+    if not extent.episodic:
+        return shrinkage * (1 - gamma.low) > SETTLED * extent.states * extent.actions
+    equals = extent.repeats_a_reward and extent.actions > 1 and (first_wins_ties or extent.states == 1)
+    return equals and shrinkage > SETTLED
