@@ -20,7 +20,7 @@ from fastq import worlds
 from fastq.checks import Checked, Finite, Many, Spelled, spelling, unknown, whole
 from fastq.compiler.errors import ModelError
 from fastq.models import TD, naming
-from fastq.models.declarations import Declaration, Parameter
+from fastq.models.declarations import Declaration, Option, Parameter
 from fastq.models.model import Model, changes, declared, settable, settings
 from fastq.worlds.builders import CHAIN_MOVES
 from fastq.worlds.world import MAX_STATES, World
@@ -123,7 +123,8 @@ class Config(Checked):
     if not TYPE_CHECKING:
 
         def __getattr__(self, name: str) -> Any:
-            if (model := vars(self).get("model")) and name in settable(type(model)):
+            model = vars(self).get("model")
+            if isinstance(getattr(type(model), name, None), Parameter | Option):
                 return getattr(model, name)
             return super().__getattr__(name)
 

@@ -7,6 +7,7 @@ from itertools import accumulate
 import numpy as np
 
 from fastq.compiler.lanes import Lanes, Value, fma, intrinsic, maximum, where
+from fastq.compiler.shuffles import scaled
 
 # Coefficients of 2**x on [-1/2, 1/2]: a minimax fit within 1e-7, and the Taylor series.
 EXP2_SERIES = {
@@ -77,7 +78,11 @@ def _clamp(x: Lanes, unit: float) -> Lanes:
 
 def fade(x: Lanes) -> Lanes:
     """2**x for x <= 0: exactly 1 at 0."""
-    return _exp2_in_range(maximum(x, -float(_layout(x)[0])))
+    bias = _layout(x)[0]
+    if not (x.code.processor == "avx512" and x.wide):
+        return _exp2_in_range(maximum(x, -float(bias)))
+    whole = _nearest(x)  # the same bits, in two instructions fewer
+    return where(x >= 0.5 - bias, scaled(_polynomial(EXP2_SERIES[x.dtype], x - whole), whole), 0.0)
 
 
 def exp2(x: Lanes) -> Lanes:
@@ -99,7 +104,8 @@ def exp(x: Lanes) -> Lanes:
 def tanh(x: Lanes) -> Lanes:
     whole, fraction = _in_base_two(absolute(x) * -2.0)
     scale = _power_of_two(whole)
-    less_one = fma(_polynomial(EXP2_SERIES[x.dtype][1:], fraction) * fraction, scale, scale - 1)
+    series = EXP2_SERIES["float64"][1 : 8 if x.dtype == "float32" else None]  # the fit is too coarse near 0
+    less_one = fma(_polynomial(series, fraction) * fraction, scale, scale - 1)
     negative = less_one / (less_one + 2)
     return where(x < 0, negative, absolute(negative))
 

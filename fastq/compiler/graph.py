@@ -81,7 +81,7 @@ _nodes: WeakValueDictionary[Any, Node] = WeakValueDictionary()
 def make(op: str, args: tuple[Node, ...], detail: Any, shape: Shape, kind: Kind, bounds: Bounds) -> Node:
     key = op, args, detail, shape, kind, bounds
     if (node := _nodes.get(key)) is None:
-        if max(map(abs, bounds)) >= 2**63:
+        if max(map(abs, bounds)) >= (2**31 if shape else 2**63):  # a row of working memory has 32 bits a lane
             raise ModelError("this whole number could overflow; make it a float first, as in 1.0 * trial")
         if op == "constant":
             risky = not np.isfinite(np.frombuffer(detail, kind)).all()

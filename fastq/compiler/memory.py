@@ -1,20 +1,26 @@
 """Moving numbers between lanes and memory."""
 
-from collections.abc import Sequence
 
 import numpy as np
 from llvmlite import ir
 
 from fastq.compiler.code import Code
-from fastq.compiler.lanes import ELEMENTS, Choice, Lanes, Value, is_known, is_wide, one_of, pick
+from fastq.compiler.lanes import ELEMENTS, Choice, Lanes, Value, is_known, is_wide, one_of, pick, where
+from fastq.compiler.shuffles import GROUP, INT32, concatenate, join, registers, split, transpose
 
-GROUP = 4  # neighbours that one load brings for a lane
 LINE = 64  # bytes
 # The instruction that looks 32-bit entries up in a register, and how many a register holds.
 PERMUTES = {"avx512": ("llvm.x86.avx512.permvar.si.512", 16), "avx2": ("llvm.x86.avx2.permd", 8)}
 MOST_REGISTERS, MOST_SELECTS = 4, 8  # for a lookup; past these, a gather is faster
 PADDING = MOST_REGISTERS * 16  # entries that may be read, and dropped, past a table's end
-INT32 = ELEMENTS["int32"]
+
+
+class _WholeStore(ir.StoreInstr):
+    """LLVM would mask the lanes that keep their value, and the next load would wait for a masked store."""
+
+    def descr(self, text: list[str]) -> None:
+        super().descr(text)
+        text[-1] = text[-1].replace("store", "store volatile", 1)
 
 
 class Pointer:
@@ -49,18 +55,18 @@ class Pointer:
         if isinstance(index, Choice):
             return index.map(lambda option: self.code.remember((self, option), lambda: self[option]))
         loaded = [self.code.builder.load(address) for address in self._addresses(index)]
-        return Lanes(self.code, _join(self.code, loaded), self.dtype)
+        return Lanes(self.code, join(self.code, loaded), self.dtype)
 
     def __setitem__(self, index: Value, value: Value) -> None:
         numbers = Lanes.of(self.code, value, self.dtype).spread(is_wide(index))
-        for number, address in zip(_split(self.code, numbers), self._addresses(index), strict=True):
+        for number, address in zip(split(self.code, numbers), self._addresses(index), strict=True):
             self.code.builder.store(number, address)
 
     def _addresses(self, index: Value) -> list[ir.Value]:
         if not is_wide(index):
             return [self._address(index)]
         builder = self.code.builder
-        offsets = [builder.zext(each, ELEMENTS["int64"]) for each in _split(self.code, index.value)]
+        offsets = [builder.zext(each, ELEMENTS["int64"]) for each in split(self.code, index.value)]
         return [builder.gep(self.address, [offset], inbounds=True) for offset in offsets]
 
     def poll(self) -> Lanes:
@@ -76,7 +82,29 @@ class Pointer:
 
     def store(self, value: Value, offset: Value = 0) -> None:
         vector = Lanes.of(self.code, value, self.dtype).spread(self.code.width > 1)
-        self.code.builder.store(vector, self._address(offset, self.code.width), align=self.itemsize)
+        stored = self.code.builder.store(vector, self._address(offset, self.code.width), align=self.itemsize)
+        if self.code.width > 1:
+            stored.__class__ = _WholeStore
+
+    def load_mask(self) -> Lanes:
+        if not self._packs_masks:
+            return self.view(f"int{8 * self.itemsize}").load() < 0
+        builder, bits = self.code.builder, ir.IntType(self.code.width)
+        packed = builder.load(builder.bitcast(self.address, bits.as_pointer()))
+        return Lanes(self.code, builder.bitcast(packed, ir.VectorType(ELEMENTS["bool"], bits.width)), "bool")
+
+    def store_mask(self, mask: Value) -> None:
+        """As the processor holds it: a bit for each lane on AVX-512, and otherwise a whole number."""
+        code, bits, whole = self.code, ir.IntType(self.code.width), f"int{8 * self.itemsize}"
+        if not self._packs_masks:
+            self.view(whole).store(where(mask, code.constant(-1, whole), 0))
+            return
+        packed = code.builder.bitcast(Lanes.of(code, mask, "bool").spread(True), bits)
+        code.builder.store(packed, code.builder.bitcast(self.address, bits.as_pointer()))
+
+    @property
+    def _packs_masks(self) -> bool:
+        return self.code.processor == "avx512" and self.code.width > 1
 
     def group(self, index: Value) -> list[Lanes]:
         """`GROUP` entries from each lane's index on. With a transpose, that costs little more than one."""
@@ -88,8 +116,8 @@ class Pointer:
             code.builder.load(code.builder.bitcast(address, kind), align=self.itemsize)
             for address in self._addresses(index)
         ]
-        tiles = [_concatenate(code, loaded[lane::GROUP]) for lane in range(GROUP)]
-        return [Lanes(code, vector, self.dtype) for vector in _transpose(code, tiles)]
+        tiles = [concatenate(code, loaded[lane::GROUP]) for lane in range(GROUP)]
+        return [Lanes(code, vector, self.dtype) for vector in transpose(code, tiles)]
 
     def look_up(self, index: Value, length: int | None) -> Value:
         """`self[index]`, from registers if the table is short. Its `length` may be unknown."""
@@ -99,14 +127,11 @@ class Pointer:
         instruction, size = PERMUTES.get(code.processor, ("", 0))
         if not (self.itemsize == 4 and 2 < length <= MOST_REGISTERS * size and code.width % size == 0):
             return self[one_of(index, length) if length <= MOST_SELECTS else index]
-        parts = [
-            _shuffle(code, index.to("int32").value, range(first, first + size))
-            for first in range(0, code.width, size)
-        ]
+        parts = registers(index.to("int32"), size)
         found = []
         for first in range(0, length, size):
             table = code.builder.load(self.view("int32")._address(first, size), align=4)
-            entries = _concatenate(code, [code.call(instruction, table.type, table, part) for part in parts])
+            entries = concatenate(code, [code.call(instruction, table.type, table, part) for part in parts])
             found.append(Lanes(code, entries, "int32").reinterpret(self.dtype))
         return pick([index < end for end in range(size, length, size)], found)
 
@@ -138,41 +163,3 @@ def table_of(code: Code, values: np.ndarray, dtype: str) -> Pointer:
     table = ir.GlobalVariable(module, entries.type, module.get_unique_name("table"))
     table.initializer, table.global_constant, table.linkage = entries, True, "internal"
     return Pointer(code, table, dtype)
-
-
-def _split(code: Code, vector: ir.Value) -> list[ir.Value]:
-    if not isinstance(vector.type, ir.VectorType):
-        return [vector]
-    return [code.builder.extract_element(vector, INT32(lane)) for lane in range(vector.type.count)]
-
-
-def _join(code: Code, scalars: Sequence[ir.Value]) -> ir.Value:
-    if len(scalars) == 1:
-        return scalars[0]
-    vector = ir.VectorType(scalars[0].type, len(scalars))(ir.Undefined)
-    for lane, scalar in enumerate(scalars):
-        vector = code.builder.insert_element(vector, scalar, INT32(lane))
-    return vector
-
-
-def _shuffle(code: Code, first: ir.Value, order: Sequence[int], second: ir.Value = None) -> ir.Value:
-    return code.builder.shuffle_vector(first, second or first, ir.VectorType(INT32, len(order))(list(order)))
-
-
-def _concatenate(code: Code, vectors: Sequence[ir.Value]) -> ir.Value:
-    while len(vectors) > 1:
-        pairs = zip(vectors[::2], vectors[1::2], strict=True)
-        vectors = [_shuffle(code, a, range(2 * a.type.count), b) for a, b in pairs]
-    return vectors[0]
-
-
-def _transpose(code: Code, vectors: Sequence[ir.Value]) -> list[ir.Value]:
-    """Transpose every 4 by 4 tile of four vectors."""
-    width = vectors[0].type.count
-
-    def mix(a: ir.Value, b: ir.Value, pattern: tuple[int, ...]) -> ir.Value:
-        order = [tile + i % GROUP + i // GROUP * width for tile in range(0, width, GROUP) for i in pattern]
-        return _shuffle(code, a, order, b)
-
-    halves = [[mix(a, b, p) for a, b in (vectors[:2], vectors[2:])] for p in ((0, 4, 1, 5), (2, 6, 3, 7))]
-    return [mix(a, b, p) for a, b in halves for p in ((0, 1, 4, 5), (2, 3, 6, 7))]

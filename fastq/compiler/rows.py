@@ -9,7 +9,8 @@ from typing import Any, Literal
 
 from fastq.compiler.code import Code
 from fastq.compiler.lanes import Choice, Lanes, Value, is_known, is_wide, maximum, one_of, pick, where
-from fastq.compiler.memory import GROUP, Pointer
+from fastq.compiler.memory import Pointer
+from fastq.compiler.shuffles import GROUP
 
 Position = tuple[Value, ...]
 MOST_SELECTED = 24  # positions on an axis among which lanes select; past that, they gather
@@ -92,16 +93,12 @@ class Rows:
         if is_wide(offset):
             return self._pointer(table.dtype, table.first)[self._scattered(table, offset)]
         if table.dtype == "bool":
-            return self._pointer(self._mask_type, table.first + offset).load() < 0
+            return self._pointer(self.block.dtype, table.first + offset).load_mask()
         return self._pointer(table.dtype, table.first + offset).load()
 
     def group(self, table: Table, offset: Value) -> list[Lanes]:
         pointer, home = self._own(table)
         return pointer.group(home + offset)
-
-    @property
-    def _mask_type(self) -> str:
-        return f"int{8 * self.block.itemsize}"
 
     def _scattered(self, table: Table, offset: Lanes) -> Lanes:
         """Each lane's index, as plain lanes."""
@@ -180,8 +177,7 @@ class Rows:
         elif is_wide(offset):
             self._pointer(table.dtype, table.first)[self._scattered(table, offset)] = value
         elif table.dtype == "bool":
-            mask = where(value, self.code.constant(-1, self._mask_type), 0)
-            self._pointer(self._mask_type, table.first + offset).store(mask)
+            self._pointer(self.block.dtype, table.first + offset).store_mask(value)
         else:
             self._pointer(table.dtype, table.first + offset).store(value)
 

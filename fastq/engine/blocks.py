@@ -6,8 +6,9 @@ from typing import Any, NamedTuple, Self
 
 from fastq.compiler.code import Code
 from fastq.compiler.lanes import Lanes, Value, is_wide, minimum, where
-from fastq.compiler.memory import GROUP, LINE, Pointer
+from fastq.compiler.memory import LINE, Pointer
 from fastq.compiler.rows import Rows, Table
+from fastq.compiler.shuffles import GROUP
 
 OVERFLOW = 2**16 - 1  # the number of the check that values stay finite
 

@@ -3,12 +3,12 @@
 from typing import Any
 
 from fastq.compiler.lanes import Value
-from fastq.compiler.memory import GROUP
 from fastq.compiler.rows import Table
+from fastq.compiler.shuffles import GROUP
 from fastq.engine.spec import TrainingSpec
 
 # A walk in a world of up to this many state-action pairs selects among all rows, and gathers nothing.
-MOST_SELECTED_PAIRS = {"avx512": 48, "avx2": 16, "other": 16}
+MOST_SELECTED_PAIRS = {"avx512": 16, "avx2": 16, "other": 16}
 
 
 class Layout:
@@ -22,7 +22,7 @@ class Layout:
         self.numbers = add(len(spec.varying))
         self.rewards = add(spec.task.kinds * spec.rewards_vary)
         self.state, self.action, self.moving = add(dtype="int32"), add(dtype="int32"), add(dtype="bool")
-        self.draw, self.masks = add(), add((actions - 1) * spec.staged, dtype="bool")
+        self.masks = add((actions - 1) * (not spec.walks), dtype="bool")  # the action that a sweep has chosen
 
         self.outbox, self.policy = add(GROUP), add(actions)
         self.steps, self.rpe_sum, self.reward_sum, self.overflow = add(), add(), add(), add()

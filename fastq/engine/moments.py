@@ -10,7 +10,8 @@ import numpy as np
 from fastq.arrays import Array
 from fastq.compiler.code import Code, Target, Variable
 from fastq.compiler.lanes import Lanes, Value, any_lane, maximum, where
-from fastq.compiler.memory import GROUP, Pointer
+from fastq.compiler.memory import Pointer
+from fastq.compiler.shuffles import GROUP
 from fastq.engine.blocks import Shape
 
 # Moments are arrays whose first axis has the count, the mean and the sum of squares. NaN is left out.

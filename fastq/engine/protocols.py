@@ -34,28 +34,25 @@ class Trial:
     def sweep(self, states: Value) -> None:
         """One step from each state in turn. All lanes are in the same state, so rows load whole."""
         if self.spec.task.records:
-            for state in range(states):
-                self._visit(state)
+            for state in range(-1, states):
+                self._visit(state, states)
         else:
-            with self.block.code.loop(states) as state:
-                self._visit(state)
+            with self.block.code.loop(states, start=-1) as state:
+                self._visit(state, states)
 
-    def _visit(self, state: Value) -> None:
-        block, layout, actions = self.block, self.layout, range(self.spec.task.actions)
-        now, then = self._moment(state, CHOICE), self._moment(state, OUTCOME)
-        if self.spec.staged:  # with few registers, three short loops overlap better than one long one
-            with block.vectors() as rows:
-                rows[layout.draw] = self._uniform(rows, now)
-            with block.vectors() as rows:
-                for place, mask in enumerate(self._choose(rows, state, rows[layout.draw])):
-                    rows[layout.masks, place] = mask
-        with block.vectors() as rows:
-            if self.spec.staged:
-                masks = [rows[layout.masks, place] for place in actions[:-1]]
-            else:
-                masks = self._choose(rows, state, self._uniform(rows, now))
-            self.take(rows, state, pick(masks, actions), then)
-        self.recorder.end_step(self.number, state)
+    def _visit(self, state: Value, states: Value) -> None:
+        """Learn in one state, and choose in the next. The two rarely wait for each other, and so overlap."""
+        code, masks, actions = self.block.code, self.layout.masks, range(self.spec.task.actions)
+        following = state + 1
+        then, now = self._moment(state, OUTCOME), self._moment(following, CHOICE)
+        with self.block.vectors() as rows:
+            for _ in code.provided(state >= 0):
+                self.take(rows, state, pick([rows[masks, place] for place in actions[:-1]], actions), then)
+            for _ in code.provided(following < states):
+                for place, mask in enumerate(self._choose(rows, following, self._uniform(rows, now))):
+                    rows[masks, place] = mask
+        for _ in code.provided(state >= 0):
+            self.recorder.end_step(self.number, state)
 
     def walk(self) -> None:
         """Move until a terminal transition or the last step. Lanes whose trial has ended stand idle."""

@@ -18,7 +18,3 @@ class TrainingSpec:
     varying: tuple[int, ...]  # which of the rules' numbers differ between agents
     rewards_vary: bool
     outputs: tuple[str, ...]
-
-    @property
-    def staged(self) -> bool:
-        return not self.walks and self.target.processor in ("avx2", "other") and self.target.width > 1
