@@ -132,14 +132,6 @@ class Code:
         with self.builder.if_then(condition, likely), self._scope():
             yield
 
-    def provided(self, condition: Value) -> Iterator[None]:
-        """`when`, as a loop that emits nothing if the condition is known to fail."""
-        if not is_known(condition):
-            with self.when(condition):
-                yield
-        elif condition:
-            yield
-
     def leave(self) -> None:
         if self.processor in ("avx2", "avx512"):
             self.builder.fence("seq_cst")  # streaming stores are not ordered

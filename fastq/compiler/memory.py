@@ -1,6 +1,5 @@
 """Moving numbers between lanes and memory."""
 
-
 import numpy as np
 from llvmlite import ir
 

@@ -33,25 +33,34 @@ class Trial:
 
     def sweep(self, states: Value) -> None:
         """One step from each state in turn. All lanes are in the same state, so rows load whole."""
+        self._visit(None, 0)
         if self.spec.task.records:
-            for state in range(-1, states):
-                self._visit(state, states)
+            for state in range(states - 1):
+                self._visit(state, state + 1)
         else:
-            with self.block.code.loop(states, start=-1) as state:
-                self._visit(state, states)
+            with self.block.code.loop(states - 1) as state:
+                self._visit(state, state + 1)
+        self._visit(states - 1, None)
 
-    def _visit(self, state: Value, states: Value) -> None:
+    def _visit(self, state: Value | None, following: Value | None) -> None:
         """Learn in one state, and choose in the next. The two rarely wait for each other, and so overlap."""
-        code, masks, actions = self.block.code, self.layout.masks, range(self.spec.task.actions)
-        following = state + 1
-        then, now = self._moment(state, OUTCOME), self._moment(following, CHOICE)
+        masks, actions = self.layout.masks, range(self.spec.task.actions)
+
+        def learn(rows: Rows, chosen: list[Value]) -> None:
+            self.take(rows, state, pick(chosen, actions), self._moment(state, OUTCOME))
+
+        def choose(rows: Rows, chosen: list[Value]) -> None:
+            uniform = self._uniform(rows, self._moment(following, CHOICE))
+            for place, mask in enumerate(self._choose(rows, following, uniform)):
+                rows[masks, place] = mask
+
+        parts = [learn] * (state is not None) + [choose] * (following is not None)
         with self.block.vectors() as rows:
-            for _ in code.provided(state >= 0):
-                self.take(rows, state, pick([rows[masks, place] for place in actions[:-1]], actions), then)
-            for _ in code.provided(following < states):
-                for place, mask in enumerate(self._choose(rows, following, self._uniform(rows, now))):
-                    rows[masks, place] = mask
-        for _ in code.provided(state >= 0):
+            chosen = [rows[masks, place] for place in actions[:-1]]
+            # Where either order will do, the longer chain of work is best begun first.
+            for part in parts[::-1] if self.spec.rules.keeps_to_its_state else parts:
+                part(rows, chosen)
+        if state is not None:
             self.recorder.end_step(self.number, state)
 
     def walk(self) -> None:

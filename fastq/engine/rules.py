@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from fastq.compiler import graph
-from fastq.compiler.graph import Node
+from fastq.compiler.graph import Index, Node
 from fastq.compiler.planning import Plan
 from fastq.compiler.tracing import Check, Program
 
@@ -71,8 +71,27 @@ class Rules:
                 return shared
             shared -= own
 
+    @cached_property
+    def keeps_to_its_state(self) -> bool:
+        """Whether what is learnt in one state cannot change the choice in another."""
+        if not self.programs:
+            return False
+        writes, choose = self.plans["learn"].writes, self.programs["choose"]
+        read = self.plans["choose"].memories
+        changed = {read[each.memory] for each in writes if each.memory in read}
+        uses = [node for node in choose.nodes if changed.intersection(node.args)]
+        return (
+            all(_is_state(each.place) for each in writes if each.memory in read)
+            and all(node.op == "take" and _is_state(node.index) for node in uses)
+            and not changed.intersection(choose.results.values())
+        )
+
     def works_on_whole(self, memory: str, *methods: str) -> bool:
         return any(self.plans[method].works_on_whole(memory) for method in methods or self.plans)
+
+
+def _is_state(index: Index) -> bool:
+    return any(isinstance(axis, Node) and (axis.op, axis.detail) == ("input", "state") for axis in index[:1])
 
 
 def differs(node: Node, varying: set[Node], shared: set[str]) -> bool:

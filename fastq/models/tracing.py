@@ -151,7 +151,7 @@ class Tracer:
             and node.args[1] is node_of(StandIn(node.args[0]).sum())
         ):
             weights, total = node.args
-            agents.check_total((StandIn(total) > 0) & (StandIn(total) < np.inf), line)
+            agents.check_total(StandIn(total) * 0.5 < StandIn(total), line)  # not 0, infinite or NaN
         else:
             agents.check_chances(StandIn(node), line)
             weights, total = node, node_of(StandIn(node).sum())
