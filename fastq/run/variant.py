@@ -21,7 +21,7 @@ from fastq.models.declarations import Memory, Parameter
 from fastq.models.model import declared
 from fastq.models.naming import gamma_of
 from fastq.run.schedule import Schedule, varying_fields
-from fastq.run.tables import Tables, padded
+from fastq.run.tables import FEW_EDGES, Tables, padded
 from fastq.worlds.optima import Optima
 
 MOST_UNROLLED = 1200  # operations in a trial; past this, the compile would cost more than it gains
@@ -112,6 +112,7 @@ class Variant:
         return task._replace(
             states=states if whole or sized else None,
             records=task.records if unrolled else None,
+            kinds=max(task.kinds, FEW_EDGES * sharing.structures),
             edges=task.edges if task.outcomes > 1 or self.config.protocol == "walk" else None,
             starts=task.starts if self.config.protocol == "walk" else 1,
         )
