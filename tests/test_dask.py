@@ -1,3 +1,4 @@
+import inspect
 import os
 import time
 from pathlib import Path
@@ -11,6 +12,7 @@ from fastq.request.request import Request
 from fastq.run.reduction import Tally
 from fastq.run.workers import Cluster
 from tests.helpers import ROOT, assert_same_bits
+from tests.own_models import Sticky
 
 STUDY = {
     "config": fastq.Config(if_natural=True),
@@ -102,3 +104,14 @@ def test_an_adaptive_cluster_is_shown_enough_work_to_grow(client):
     wanted = client.cluster.scheduler.adaptive_target()
     outcomes.close()
     assert wanted > 4
+
+
+def test_a_model_from_a_notebook(client):
+    names = {"__name__": "__main__"}
+    exec("import fastq\n" + inspect.getsource(Sticky), names)
+    request = {
+        "config": fastq.Config(model=names["Sticky"]),
+        "seeds": 50_000,
+        "record": ["q_final", "mean_rpe"],
+    }
+    assert_same_bits(fastq.simulate(**request, client=client), fastq.simulate(**request))

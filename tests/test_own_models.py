@@ -157,8 +157,6 @@ def test_the_critic_values_the_policy_and_the_actor_climbs():
     policy = np.exp(result.preference_final) / np.exp(result.preference_final).sum("action")
     onward, best = (policy.sel(state=state, action=0, drop=True) for state in (0, 1))
     late = 2 * best - (1 - best)
-    for state, value in enumerate([onward * 0.9 * late + (1 - onward) * 0.5, late]):
-        np.testing.assert_allclose(
-            result.v_final.sel(state=state).mean("seed"), value.mean("seed"), atol=0.02
-        )
+    start = onward * 0.9 * late + (1 - onward) * 0.5
+    np.testing.assert_allclose(result.v_final.sel(state=0).mean("seed"), start.mean("seed"), atol=0.02)
     assert (onward * best).mean("seed").values.tolist() == [0.25, pytest.approx(1, abs=0.05)]

@@ -11,6 +11,9 @@ from tests.cases import CHAINS, WORLDS, random_config
 from tests.helpers import VARIABLES
 
 
+TOLERANCES = {"float64": {"rtol": 1e-9, "atol": 1e-11}, "float32": {"rtol": 1e-5, "atol": 1e-5}}
+
+
 def assert_matches(config, seeds):
     result = fastq.simulate(config, seeds=seeds, record=VARIABLES)
     for seed in seeds:
@@ -18,7 +21,7 @@ def assert_matches(config, seeds):
         for name in VARIABLES:
             found = result[name].sel(seed=seed).astype(float)
             np.testing.assert_allclose(
-                found, expected[name], rtol=1e-9, atol=1e-11, err_msg=f"{name}, seed {seed}"
+                found, expected[name], **TOLERANCES[config.dtype], err_msg=f"{name}, seed {seed}"
             )
 
 
@@ -42,10 +45,9 @@ def test_random_world_without_chance(world):
     assert_matches(random_config(world, "sweep", "q_learning", "epsilon_greedy", most_outcomes=1), [0, 1])
 
 
-def test_float32_takes_the_same_actions():
-    config = fastq.Config(if_natural=True, exploration_strategy="boltzmann")
-    result = fastq.simulate(config, seeds=5, record=VARIABLES)
-    for seed in range(5):
-        expected = reference.simulate(config, seed)
-        np.testing.assert_array_equal(result.step_action[seed], expected["step_action"])
-        np.testing.assert_allclose(result.q[seed], expected["q"], rtol=1e-5)
+@pytest.mark.parametrize(
+    "name", ["published", "boltzmann, random ties", "extinction", "walk", *list(WORLDS)[::3]]
+)
+def test_float32(name):
+    config = CHAINS.get(name) or random_config(1, *WORLDS[name])
+    assert_matches(config.replace(dtype="float32"), [0, 1, 2])

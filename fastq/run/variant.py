@@ -109,11 +109,13 @@ class Variant:
             and not sharing.structures
             and (states == 1 or (self.config.protocol == "sweep" and not whole))
         )
+        least = FEW_EDGES * sharing.structures
+        looks_up = task.edges and (task.outcomes > 1 or self.config.protocol == "walk")
         return task._replace(
             states=states if whole or sized else None,
             records=task.records if unrolled else None,
-            kinds=max(task.kinds, FEW_EDGES * sharing.structures),
-            edges=task.edges if task.outcomes > 1 or self.config.protocol == "walk" else None,
+            kinds=max(task.kinds, least),
+            edges=max(task.edges or 0, least) if looks_up else None,
             starts=task.starts if self.config.protocol == "walk" else 1,
         )
 
