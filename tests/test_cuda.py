@@ -1,6 +1,8 @@
 """Without a GPU, the kernels are simulated and compiled. With one, they must equal the CPU's."""
 
 import re
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from importlib.util import find_spec
 from types import SimpleNamespace
 
@@ -35,6 +37,22 @@ def test_the_error_says_what_is_missing(monkeypatch):
     monkeypatch.setattr(device, "find_spec", lambda _: None)
     with pytest.raises(RuntimeError, match=r"\[cuda\]"):
         fastq.simulate(device="cuda")
+
+
+@pytest.mark.parametrize(("chosen", "used"), [(None, 0), (0, 0), (1, 1)])
+def test_threads_use_the_callers_gpu(chosen, used, monkeypatch):
+    class Gpus(threading.local):  # as in CUDA, each thread has a selection of its own
+        current = None
+
+    gpus = Gpus()
+    monkeypatch.setattr(cuda, "gpus", gpus)
+    monkeypatch.setattr(cuda, "is_available", lambda: True)
+    monkeypatch.setattr(cuda, "select_device", lambda id: setattr(gpus, "current", SimpleNamespace(id=id)))
+    monkeypatch.setattr(cuda, "stream", lambda: gpus.current.id if gpus.current else 0)
+    if chosen is not None:
+        cuda.select_device(chosen)
+    with ThreadPoolExecutor(1) as pool:
+        assert pool.submit(device.find_device("cuda")).result().stream == used
 
 
 def test_the_simulator_gives_the_cpus_bits(tmp_path):

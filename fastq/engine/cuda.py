@@ -68,6 +68,10 @@ def _kernel_for(spec: Any, arguments: Arguments, in_shared: bool) -> Any:
     return compiled(f"{spec!r} {arguments} {in_shared}", build, cuda.jit, signature)
 
 
+def _selected() -> int | None:
+    return None if (gpu := cuda.gpus.current) is None else gpu.id
+
+
 @dataclass(frozen=True)
 class Columns:
     """An array in a flat piece of the device's memory."""
@@ -95,15 +99,20 @@ class Columns:
 
 class Cuda:
     threads: ClassVar[int] = 3
+    number: ClassVar[int] = 0
 
     def __init__(self) -> None:
+        if _selected() != self.number:  # each new thread would begin on GPU 0
+            cuda.select_device(self.number)
         self.stream = cuda.stream()
         self.in_use: list[Any] = []  # must outlive the work that is queued on it
 
-    @staticmethod
-    def check() -> None:
+    @classmethod
+    def find(cls) -> type[Self]:
+        """The GPU that this thread has selected, for any thread to use."""
         if not cuda.is_available():
             raise RuntimeError("device='cuda' needs an NVIDIA GPU and its driver, and none was found")
+        return type(cls.__name__, (cls,), {"number": _selected() or 0})
 
     @classmethod
     def free_bytes(cls) -> int:

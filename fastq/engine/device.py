@@ -50,5 +50,4 @@ def find_device(name: str) -> type[Device]:
         raise RuntimeError("device='cuda' needs numba-cuda; in fastq's folder, run: pip install '.[cuda]'")
     from fastq.engine.cuda import Cuda
 
-    Cuda.check()
-    return Cuda
+    return Cuda.find()
