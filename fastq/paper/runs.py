@@ -68,7 +68,8 @@ def run(
 ) -> xr.Dataset:
     others = {parameter for owner, parameter in OWN_PARAMETER.items() if owner != strategy}
     sweep = {name: values for name, values in settings.items() if name not in others}
-    config = Config.published(exploration_strategy=strategy, **fields)
+    # One type for every setting, so that a cell does not depend on the others in its sweep.
+    config = Config.published(exploration_strategy=strategy, dtype="float32", **fields)
     return fastq.simulate(config, seeds=seeds, sweep=sweep, record=record, device=device, progress=False)
 
 
