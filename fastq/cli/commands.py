@@ -25,6 +25,7 @@ from rich.table import Table
 import fastq
 from fastq.cli.study import read_study, write_study
 from fastq.engine.device import DEVICES
+from fastq.request.phases import check_labels_hold
 from fastq.request.request import Request
 from fastq.request.seeds import MAX_AGENTS
 from fastq.storage import files, format1, origin, results
@@ -112,6 +113,7 @@ def run(
         raise click.UsageError("Missing option '--out'.")
     arguments = read_study(study, [*overrides, *([f"seeds={seeds}"] if seeds else [])])
     request = Request(**arguments)
+    check_labels_hold(request.grid.config, request.grid.axes)
     click.echo(f"{request.agents:,} agents, {decimal(request.size)} before compression")
     if out is None or dry_run:
         from fastq.cli.overview import estimate_seconds

@@ -12,7 +12,7 @@ from fastq.arrays import Array
 from fastq.config import Config
 from fastq.models.model import changes
 from fastq.request.axes import MAX_CELLS, MAX_VARIANTS, check_axis, labels_of, match, storable, varies_by_lane
-from fastq.request.phases import check_phases
+from fastq.request.phases import check_ends
 from fastq.request.seeds import MAX_AGENTS, Seeds
 from fastq.request.variables import DIMS, variables_of
 
@@ -44,7 +44,7 @@ class Grid:
             arrays = {name: self._expand(axis) for name, axis in self.axes.items()}
             self.numbers = {name: arrays.pop(name) for name in self.axes if by_lane[name]}
             self.variants, self.codes = self._find_variants(config, arrays)
-            check_phases(config, self.axes)
+            check_ends(config, self.axes)
         except ValueError as error:
             raise ValueError(f"sweep: {error}") from None
         idle = [name for name in self.axes if name in NATURAL_FIELDS]

@@ -14,6 +14,7 @@ from tqdm import tqdm
 
 from fastq.config import Config
 from fastq.engine.device import DEVICES, find_device
+from fastq.request.phases import check_labels_hold
 from fastq.request.request import Request
 from fastq.run import limits
 from fastq.run.chunks import Chunks
@@ -68,6 +69,7 @@ def simulate(
         Whether to show a bar. By default, only for long work in a terminal or notebook.
     """
     request = Request(config, seeds, sweep, record, reduce, traced=device != "python")
+    check_labels_hold(request.grid.config, request.grid.axes)
     if threads is not None and not (isinstance(threads, Integral) and 1 <= threads <= MAX_THREADS):
         raise ValueError(f"threads: must be a whole number from 1 to {MAX_THREADS}, not {threads!r}")
     if threads is not None and client is not None:

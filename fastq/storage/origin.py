@@ -19,6 +19,7 @@ from fastq.request.axes import labels_of
 from fastq.request.request import Request
 from fastq.request.seeds import Seeds, are_same, as_array
 from fastq.storage.provenance import recorded_arguments
+from fastq.storage.replay import as_it_ran
 
 Setting = TypeVar("Setting")
 
@@ -58,7 +59,9 @@ def request_of(result: xr.Dataset) -> dict[str, Any]:
         else:
             labelled = [dim for dim in axis.dims if dim in request.grid.axes[name].indexes]
             arguments["sweep"][name] = axis.assign_coords({dim: result[dim].values for dim in labelled})
-    return arguments | {"config": request.config.replace(**fixed)} if fixed else arguments
+    config = request.config.replace(**fixed) if fixed else arguments["config"]
+    config, added = as_it_ran(_quietly(arguments | {"config": config}).grid, result.attrs["fastq_format"])
+    return arguments | {"config": config, "sweep": arguments["sweep"] | added}
 
 
 def recorded(result: xr.Dataset) -> Request:
