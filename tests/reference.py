@@ -13,6 +13,8 @@ import numpy as np
 
 Outcome = namedtuple("Outcome", "probability after reward drug natural terminal")
 CHOICE, OUTCOME, START = range(3)
+TRACE = ("state", "action", "reward", "rpe", "drug", "natural", "terminal", "next_state")
+PADDING = (-1, -1, np.nan, np.nan, False, False, False, -1)
 
 
 def splitmix64(number):
@@ -91,7 +93,7 @@ def task(c, trial):
 
 
 def run_trial(q, c, surge, seed, trial):
-    """Yield the state, action, reward, δ and drug flag of each update."""
+    """Yield each update, in the order of TRACE."""
     outcomes, start = task(c, trial)
     walks = c.protocol == "walk"
     state, planned = sample(start, uniform(seed, trial, 0, START)), None
@@ -120,7 +122,16 @@ def run_trial(q, c, surge, seed, trial):
         alpha = c.alpha_negative if delta < 0 and c.alpha_negative is not None else c.alpha
         q[state][action] += alpha * delta  # equation 4
 
-        yield state, action, outcome.reward, delta, outcome.drug
+        yield (
+            state,
+            action,
+            outcome.reward,
+            delta,
+            outcome.drug,
+            outcome.natural,
+            outcome.terminal,
+            outcome.after,
+        )
         if walks and outcome.terminal:
             return
         state = outcome.after
@@ -205,14 +216,8 @@ def simulate(config, seed):
         rpe = np.full(np.shape(q), np.nan)
         for cell in {update[:2] for update in updates}:
             rpe[cell] = statistics.fmean(update[3] for update in updates if update[:2] == cell)
-        padded = [update[:4] for update in updates] + [(-1, -1, np.nan, np.nan)] * (longest - len(updates))
-        row = dict(
-            zip(
-                ("step_state", "step_action", "step_reward", "step_rpe"),
-                zip(*padded, strict=True),
-                strict=True,
-            )
-        )
+        padded = updates + [PADDING] * (longest - len(updates))
+        row = {f"step_{part}": [update[place] for update in padded] for place, part in enumerate(TRACE)}
         row |= {
             "q": np.array(q),
             "rpe": rpe,

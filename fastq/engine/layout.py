@@ -24,7 +24,8 @@ class Layout:
         self.state, self.action, self.moving = add(dtype="int32"), add(dtype="int32"), add(dtype="bool")
         self.masks = add((actions - 1) * (not spec.walks), dtype="bool")  # the action that a sweep has chosen
 
-        self.outbox, self.policy = add(GROUP), add(actions)
+        traced = sum(name.startswith("step_") for name in wanted)
+        self.outbox, self.policy = add(max(GROUP, traced)), add(actions)
         self.steps, self.rpe_sum, self.reward_sum, self.overflow = add(), add(), add(), add()
         self.choices, self.doses = add(actions * ("choices" in wanted), dtype="int32"), add(dtype="int32")
         self.found_since, self.peak_trial = add(dtype="int32"), add(dtype="int32")

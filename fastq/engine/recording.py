@@ -13,7 +13,9 @@ from fastq.engine.blocks import OVERFLOW, Block
 from fastq.engine.layout import Layout
 from fastq.engine.spec import TrainingSpec
 
-TRACE = ("step_state", "step_action", "step_reward", "step_rpe")
+# What a trace can hold of each step, and its padding after a trial's end.
+TRACE: dict[str, Value] = {"state": -1, "action": -1, "reward": math.nan, "rpe": math.nan, "next_state": -1}
+TRACE |= {"drug": False, "natural": False, "terminal": False}
 POLICY = "final_policy"
 
 
@@ -26,9 +28,8 @@ class Recorder:
         self.follows_rpe = "rpe_roughness" in self.wanted or "peak_rpe_trial" in self.wanted
         self.counts_steps = spec.walks and spec.task.ends == "sometimes"
         self.trace = {
-            name: Table(layout.outbox.first + place, (), block.job[f"{name} out"].dtype)
-            for place, name in enumerate(TRACE)
-            if name in self.wanted
+            part: Table(layout.outbox.first + place, (), block.job[f"step_{part} out"].dtype)
+            for place, part in enumerate(part for part in TRACE if f"step_{part}" in self.wanted)
         }
         self.traces = bool(self.trace)
         with block.vectors() as rows:
@@ -79,17 +80,12 @@ class Recorder:
         elif "rpe" in self.wanted:
             for each in range(self.spec.task.actions):
                 rows[layout.rpe, state, each] = where(action == each, delta, math.nan)
-        values = dict(
-            zip(
-                TRACE, [(state, -1), (action, -1), (step["reward"], math.nan), (delta, math.nan)], strict=True
-            )
-        )
-        for name, table in self.trace.items():
-            rows[table] = where(active, *values[name])
+        for part, table in self.trace.items():
+            rows[table] = where(active, delta if part == "rpe" else step[part], TRACE[part])
 
     def end_step(self, trial: Lanes, step: Value) -> None:
-        for name, table in self.trace.items():
-            self.block.send(name, trial * self.block.job["steps in a trial"] + step, table)
+        for part, table in self.trace.items():
+            self.block.send(f"step_{part}", trial * self.block.job["steps in a trial"] + step, table)
 
     def end_trial(self, trial: Lanes) -> None:
         block, layout = self.block, self.layout

@@ -1,7 +1,7 @@
 """The variables of a result. Shapes, attributes, checks and the manual come from here."""
 
 import difflib
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 from fastq.checks import spelling, unknown
@@ -55,6 +55,18 @@ VARIABLES = {
         TRACE, "Reward", "reward", "Reward of each update; NaN after the end", default=False
     ),
     "step_rpe": Variable(TRACE, "RPE", "reward", "δ of each update; NaN after the end", default=False),
+    "step_next_state": Variable(
+        TRACE, "Next state", "index", "State that each update led to; -1 after the end", "int32", False
+    ),
+    "step_drug": Variable(
+        TRACE, "Drug", "1", "The update was a drug transition; false after the end", "bool", False
+    ),
+    "step_natural": Variable(
+        TRACE, "Natural", "1", "The update was a natural transition; false after the end", "bool", False
+    ),
+    "step_terminal": Variable(
+        TRACE, "Terminal", "1", "The update was a terminal transition; false after the end", "bool", False
+    ),
     "found_natural": Variable(
         (),
         "Found the natural reward",
@@ -94,6 +106,7 @@ VARIABLES = {
         (), "Trial of peak RPE", "trial", "First trial with the highest `mean_rpe`", "int32"
     ),
 }
+WHOLE_TRACE = "step_*"  # stands for every variable along `step`
 DIMS = ("seed", "trial", "state", "next_state", "action", "step", "statistic")
 
 
@@ -143,7 +156,7 @@ def _memory_variables(kind: type[Model]) -> dict[str, Variable]:
 
 
 def check_names(
-    argument: str, names: str | Iterable[str], known: Mapping[str, Variable], fields: Iterable[str]
+    argument: str, names: str | Iterable[str], known: Collection[str], fields: Iterable[str]
 ) -> tuple[str, ...]:
     """The named variables, in the order of the known ones."""
     if not isinstance(names, Iterable):
@@ -152,6 +165,9 @@ def check_names(
         name if name in known else spelling(name)
         for name in map(str, [names] if isinstance(names, str) else names)
     ]
+    if WHOLE_TRACE in wanted:
+        wanted = [name for name in wanted if name != WHOLE_TRACE]
+        wanted += [name for name, each in VARIABLES.items() if each.dims == TRACE]
     for name in wanted:
         if name not in known:
             raise ValueError(f"{argument}: {unknown('variable', name, known)}{_if_a_field(name, fields)}")
