@@ -4,15 +4,17 @@ from importlib import import_module
 from types import ModuleType
 from typing import TYPE_CHECKING
 
-from fastq import models, visits, worlds
+from fastq import measures, models, visits, worlds
 from fastq.compiler.errors import ModelError
 from fastq.config import Config, Phase
 from fastq.models.declarations import Memory, Option, Parameter
 from fastq.models.model import Model, Step
 from fastq.models.policies import epsilon_greedy, fma, greedy, softmax
+from fastq.request.measures import MeasureError
 from fastq.run.simulate import simulate
 from fastq.storage.origin import request_of
 from fastq.storage.results import open
+from fastq.storage.trials import trials
 from fastq.version import __version__
 from fastq.worlds.world import Transition, World
 
@@ -21,6 +23,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Config",
+    "MeasureError",
     "Memory",
     "Model",
     "ModelError",
@@ -34,6 +37,7 @@ __all__ = [
     "epsilon_greedy",
     "fma",
     "greedy",
+    "measures",
     "models",
     "open",
     "plot",
@@ -41,6 +45,7 @@ __all__ = [
     "simulate",
     "softmax",
     "stats",
+    "trials",
     "visits",
     "worlds",
 ]

@@ -36,6 +36,19 @@ def on_threads():
     return fastq.simulate(**STUDY)
 
 
+def test_measures_travel_with_their_helpers(client, tmp_path, monkeypatch):
+    (tmp_path / "only_here.py").write_text("def last(values): return values.isel(trial=-1)")
+    monkeypatch.syspath_prepend(tmp_path)
+    helpers = __import__("only_here")
+    study = STUDY | {"seeds": 20_000, "measures": {"late": lambda mean_rpe: helpers.last(mean_rpe)}}
+    expected = fastq.simulate(**study)
+    assert_same_bits(fastq.simulate(**study, client=client), expected)
+    assert_same_bits(fastq.simulate(**study, client=client, store=tmp_path / "a.zarr"), expected)
+    with pytest.raises(fastq.MeasureError, match="for some agents"):
+        late = {"late": lambda mean_rpe: mean_rpe > 0 if mean_rpe.seed[-1] > 100 else mean_rpe}
+        fastq.simulate(**study | {"measures": late}, client=client)
+
+
 def test_same_bits_in_memory(client, on_threads):
     assert_same_bits(fastq.simulate(**STUDY, client=client), on_threads)
 

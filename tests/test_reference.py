@@ -10,7 +10,6 @@ from tests import reference
 from tests.cases import CHAINS, WORLDS, random_config
 from tests.helpers import VARIABLES
 
-
 TOLERANCES = {"float64": {"rtol": 1e-9, "atol": 1e-11}, "float32": {"rtol": 1e-5, "atol": 1e-5}}
 
 

@@ -23,12 +23,14 @@ from rich.filesize import decimal
 from rich.table import Table
 
 import fastq
-from fastq.cli.study import read_study, write_study
+from fastq.cli.study import own_measures, read_study, write_study
 from fastq.engine.device import DEVICES
 from fastq.request.phases import check_labels_hold
 from fastq.request.request import Request
 from fastq.request.seeds import MAX_AGENTS
-from fastq.storage import files, format1, origin, results
+from fastq.run.sampling import try_measures
+from fastq.storage import files, format1, origin, results, tables
+from fastq.storage.trials import TrialTable
 
 MOST_ROWS, MOST_LINES = 40, 80
 NETCDF_ENDINGS = (".nc", ".nc4", ".netcdf")
@@ -114,6 +116,7 @@ def run(
     arguments = read_study(study, [*overrides, *([f"seeds={seeds}"] if seeds else [])])
     request = Request(**arguments)
     check_labels_hold(request.grid.config, request.grid.axes)
+    try_measures(request)
     click.echo(f"{request.agents:,} agents, {decimal(request.size)} before compression")
     if out is None or dry_run:
         from fastq.cli.overview import estimate_seconds
@@ -141,12 +144,15 @@ def run(
 @click.argument("path", type=UserPath(exists=True))
 @click.option("--csv", type=PATH, help="Write the whole summary table to this file.")
 @click.option("--study", type=PATH, help="Write the study file that runs this again.")
-def show(path: Path, csv: Path | None, study: Path | None) -> None:
+@click.option("--trials", type=PATH, help="Write a row for each step to this .csv or .parquet file.")
+def show(path: Path, csv: Path | None, study: Path | None, trials: Path | None) -> None:
     """Print a saved result's request, progress and summary."""
     from fastq.cli.overview import summary_table
     from fastq.storage.progress import survey
 
-    for target in (csv, study):
+    if trials:
+        tables.writer_for(trials)
+    for target in (csv, study, trials):
         if target and not target.exists():
             files.check_writable(target)
     unfinished = results.is_unfinished(path)
@@ -162,18 +168,24 @@ def show(path: Path, csv: Path | None, study: Path | None) -> None:
         click.echo(
             "\n".join([line[:200] for line in lines[:MOST_LINES]] + ["…"] * (len(lines) > MOST_LINES)) + "\n"
         )
+        if study and (own := own_measures(request)):
+            raise ValueError(f"--study: a study file cannot hold the measure {own[0]!r}; run it from Python")
         if study:
             files.write_new(study, write_study(request))
         if format1.unfinished_attrs(path):
             raise ValueError(f"{path} {format1.CANNOT_RESUME}")
         click.echo(_progress(result, done))
     if unfinished:
-        if csv:
-            raise ValueError(f"{path} is unfinished, so it has no summary to write")
+        if csv or trials:
+            raise ValueError(f"{path} is unfinished, so it has no {'summary' if csv else 'trials'} to write")
         return
+    if trials:
+        tables.write_table(trials, TrialTable(result))
+        click.echo(f"The trials are in {trials}")
     table = summary_table(result)
     shown = table.head(MOST_ROWS).drop(columns=["median", "iqm"], errors="ignore").dropna(axis=1, how="all")
-    _print_table(shown, "Over seeds, with 95% intervals")
+    if len(table):
+        _print_table(shown, "Over seeds, with 95% intervals")
     if len(table) > MOST_ROWS:
         click.echo(f"{len(table) - MOST_ROWS:,} more rows; --csv writes them all")
     if csv:

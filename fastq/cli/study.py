@@ -47,7 +47,17 @@ def write_study(request: Request) -> str:
             text = text.replace(
                 tomli_w.dumps({"model": name}).strip(), tomli_w.dumps({"model": reference}).strip()
             )
-    return text
+    notes = [
+        f"# {line}\n"
+        for name in own_measures(request)
+        for line in f"The measure {name}: {request.measures[name].source}".splitlines()
+    ]
+    return "".join(notes) + text
+
+
+def own_measures(request: Request) -> list[str]:
+    """Those that a study file cannot name."""
+    return [name for name, each in request.measures.items() if each.fingerprint != name]
 
 
 def _override(study: dict[str, Any], override: str) -> None:

@@ -1,7 +1,8 @@
 """`Request`: everything that decides a result, checked, and as plain data."""
 
 import math
-from collections.abc import Iterable, Mapping, Sized
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -12,16 +13,19 @@ import xarray as xr
 from fastq.compiler import graph
 from fastq.config import Config
 from fastq.engine.rules import Rules
+from fastq.measures import READY_MADE
 from fastq.models import naming
 from fastq.models.declarations import Memory
 from fastq.models.model import Model, declared
 from fastq.models.running import called_rules
 from fastq.models.tracing import Form, rules_of
+from fastq.request import measures as measuring
 from fastq.request.grid import Grid
 from fastq.request.plain import plain_axis, plain_values
 from fastq.request.precision import enough_precision
 from fastq.request.seeds import check_seeds
-from fastq.request.variables import check_names, check_reducible, variables_of
+from fastq.request.settings import settings_of
+from fastq.request.variables import DIMS, check_names, check_reducible, variables_of
 
 SIZED_BY = {"trial": "num_trials", "action": "actions", "step": "steps in a trial"}
 MAX_NUMBERS = 2**24  # that one agent remembers
@@ -35,6 +39,7 @@ class Request:
         sweep: Mapping[str, Any] | None = None,
         record: str | Iterable[str] | None = None,
         reduce: str | Iterable[str] | None = None,
+        measures: Mapping[str, Any] | None = None,
         *,
         traced: bool = True,
     ) -> None:
@@ -45,21 +50,57 @@ class Request:
         self.seeds = check_seeds(seeds)
         self.grid = Grid(config, self.seeds, {} if sweep is None else sweep)
         self.variables = variables_of({type(variant.model): None for variant in self.grid.variants})
-        if record is None:
-            record = [
-                name for name, each in self.variables.items() if each.default and not _names_any(reduce)
-            ]
-        self.record = check_names("record", record, self.variables, self.grid.config.fields)
-        self.reduce = check_reducible(
-            check_names("reduce", () if reduce is None else reduce, self.variables, self.grid.config.fields)
+        self._choose(record, reduce, {} if measures is None else measures)
+        needs = dict.fromkeys(need for each in self.measures.values() for need in each.needs)
+        # What the kernels write, be it for the result or only for a measure.
+        self.wanted = tuple(
+            name for name in dict.fromkeys((*self.record, *self.reduce, *needs)) if name in self.variables
         )
-        self.wanted = tuple(dict.fromkeys(self.record + self.reduce))
-        if not self.wanted:
-            raise ValueError("record and reduce are both empty, so the result would hold nothing")
         dims = dict.fromkeys(dim for name in self.wanted for dim in self.variables[name].dims)
-        self.labels = {dim: self._shared_labels(dim) for dim in dims}
+        self.kernel_labels = {dim: self._shared_labels(dim) for dim in dims}
+        self.measure_settings = settings_of(self.grid, self.measures, self.variables)
+        self.settle({name: each.form for name, each in self.measures.items() if each.form})
         self.dtype: str = config.dtype or enough_precision(self.grid, self.rules)
         self.config = self.grid.config.model_copy(update={"dtype": self.dtype})
+
+    def _choose(self, record: Any, reduce: Any, given: Mapping[str, Any]) -> None:
+        """Set `record`, `reduce` and `measures`. A measure that nothing else asks for is recorded."""
+        fields = self.grid.config.fields
+        others = [*self.variables, *fields, *self.grid.config.phase_fields(), measuring.COMMON_STATE]
+        own = measuring.check_measures(given, [*others, *DIMS, *self.grid.sizes])
+        known = list(dict.fromkeys([*self.variables, *READY_MADE, *sorted(own)]))
+        self.reduce = check_reducible(check_names("reduce", () if reduce is None else reduce, known, fields))
+        if record is None:
+            record = (
+                [] if self.reduce else list(own) or [n for n, each in self.variables.items() if each.default]
+            )
+        named = check_names("record", record, known, fields)
+        used = {*self.reduce, *(need for each in own.values() for need in each.needs)}
+        self.record = tuple(name for name in known if name in named or (name in own and name not in used))
+        self.measures = measuring.in_order((*self.record, *self.reduce, *own), own, others)
+        if not (self.record or self.reduce):
+            raise ValueError("record and reduce are both empty, so the result would hold nothing")
+
+    def settle(self, forms: Mapping[str, measuring.Form]) -> None:
+        """Take in what the measures give, and set the result's `labels`."""
+        for name, form in forms.items():
+            self.measures[name], self.variables[name] = replace(self.measures[name], form=form), form.variable
+        kept = [name for name in (*self.record, *self.reduce) if name in self.variables]
+        dims = [dim for name in kept if name not in forms for dim in self.variables[name].dims]
+        self.labels = {dim: self.kernel_labels[dim] for dim in dims}
+        statistics = [f"{name}_{part}" for name in self.reduce for part in ("mean", "sd")]
+        for name in [name for name in kept if name in forms]:
+            if name in statistics and name in self.record:
+                raise measuring.mistake(name, "reduce= makes a variable of this name; choose another")
+            for dim, labels in forms[name].labels.items():
+                if dim in (*kept, *statistics, *self.grid.axes, "statistic", "variable"):
+                    raise measuring.mistake(name, f"a dimension cannot be called {dim!r}, which is taken")
+                if not self.labels.setdefault(dim, labels).equals(labels):
+                    raise measuring.mistake(
+                        name,
+                        f"its labels along {dim!r} differ from another variable's; give the dimension "
+                        f"a name of its own, as in .rename({dim}='block')",
+                    )
 
     @cached_property
     def rules(self) -> list[Rules]:
@@ -116,7 +157,9 @@ class Request:
 
     def shape_of(self, name: str) -> tuple[int, ...]:
         """The variable's shape for one agent."""
-        return tuple(len(self.labels[dim]) for dim in self.variables[name].dims)
+        form = self.measures[name].form if name in self.measures else None
+        labels = form.labels if form else self.kernel_labels
+        return tuple(len(labels[dim]) for dim in self.variables[name].dims)
 
     def dtype_of(self, name: str) -> str:
         return self.variables[name].dtype or self.dtype
@@ -171,10 +214,6 @@ class Request:
             "config": self.config.to_dict(),
             "sweep": {name: plain_axis(name, axis) for name, axis in self.grid.axes.items()},
         }
-
-
-def _names_any(names: Any) -> bool:
-    return names is not None and not (isinstance(names, Sized) and not len(names))
 
 
 def _check_phases(config: Config, rules: Rules) -> None:

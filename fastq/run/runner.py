@@ -11,14 +11,16 @@ import numpy as np
 from fastq.arrays import Array
 from fastq.compiler.errors import ModelError
 from fastq.engine.blocks import OVERFLOW, Fault
-from fastq.engine.cpu import empty_columns
+from fastq.engine.cpu import Cpu, empty_columns
 from fastq.engine.device import Device
 from fastq.engine.moments import Measuring, pool, segments_of
 from fastq.engine.recording import POLICY
 from fastq.models.running import Interpreter
+from fastq.request.measures import Form
 from fastq.request.request import Request
 from fastq.request.seeds import as_array
 from fastq.run.chunks import Region, shape_of
+from fastq.run.measuring import Measurer
 from fastq.run.tables import padded, tables_for
 from fastq.run.variant import MOST_LANES, Cohort, Sharing, Variant
 from fastq.worlds.optima import Optima
@@ -51,6 +53,7 @@ class Runner:
             for each in tables
             for world in each.worlds
         }
+        self.measurer = Measurer(request) if request.measures else None
 
     def stop(self) -> None:
         """Make running chunks give up at their next trial."""
@@ -69,15 +72,41 @@ class Runner:
             announce(f"compiling kernel {number} of {len(distinct)}, for {variant.config.model!r}")
             self._run_variant(device, variant, nobody, outputs)
         for name in request.reduce:
-            self._moments(device, outputs[name], 0, 1)
+            if name in outputs:
+                self._moments(device, outputs[name], 0, 1)
+            else:
+                self._moments(Cpu(), empty_columns(1, 1, _summed_as(request.dtype_of(name))), 0, 1)
 
     def run(self, region: Region, targets: Mapping[str, Array]) -> dict[str, Array]:
         """Fill the recorded variables' `targets`, and return the reduced ones' moments by cell."""
         request, shape, device = self.request, shape_of(region), self.device()
-        agents, columns = (
-            math.prod(shape),
-            {name: _columns(target, shape) for name, target in targets.items()},
-        )
+        cells, seeds = math.prod(shape[:-1]), shape[-1]
+        outputs, needed = self._train(device, region, targets)
+        moments = {
+            name: self._moments(device, outputs[name], cells, seeds)
+            for name in request.reduce
+            if name in outputs
+        }
+        for name, values in (self.measurer.measure(region, needed) if self.measurer else {}).items():
+            if name in targets:
+                targets[name][...] = values
+            if name in request.reduce:
+                summed = empty_output(shape, request.shape_of(name), _summed_as(values.dtype.name))
+                summed[...] = values
+                moments[name] = self._moments(Cpu(), _columns(summed, shape), cells, seeds)
+        return moments
+
+    def try_measures(self, sample: Region) -> dict[str, Form]:
+        assert self.measurer
+        return self.measurer.forms(sample, self._train(self.device(), sample, {})[1])
+
+    def _train(
+        self, device: Device, region: Region, targets: Mapping[str, Array]
+    ) -> tuple[dict[str, Any], dict[str, Array]]:
+        """The kernels' outputs as [column, agent], and those that measures need as [*agents, *each]."""
+        request, shape = self.request, shape_of(region)
+        agents = math.prod(shape)
+        columns = {name: _columns(targets[name], shape) for name in request.wanted if name in targets}
         cohort = self._cohort(region)
         order, runs = _runs(_part(request.grid.codes, region), shape)
         outputs = {
@@ -102,10 +131,12 @@ class Runner:
             for name, target in columns.items():
                 if (found := device.fetch(outputs[name])) is not target:
                     target[...] = found
-        return {
-            name: self._moments(device, outputs[name], agents // shape[-1], shape[-1])
-            for name in request.reduce
-        }
+        needed = {}
+        for name in {need for each in request.measures.values() for need in each.needs} & outputs.keys():
+            if name not in columns:
+                columns[name] = outputs[name] if order.size else device.fetch(outputs[name])
+            needed[name] = columns[name].T.reshape(shape + request.shape_of(name))
+        return outputs, needed
 
     def _cohort(self, region: Region) -> Cohort:
         shape = shape_of(region)
@@ -173,6 +204,11 @@ class Runner:
         job |= _with_strides(device, {"moments": moments}, ["moments"])
         device.run(Measuring(*device.arrange("measure", "float64")), 0, job, starts.size)
         return pool(device.fetch(moments)[:, : starts.size].reshape(3, *starts.shape))
+
+
+def _summed_as(dtype: str) -> str:
+    """So that two kernels find the moments of any measure."""
+    return "float32" if np.can_cast(dtype, "float32") else "float64"
 
 
 def _met_by(error: ModelError, seed: Any, trial: int) -> ModelError:

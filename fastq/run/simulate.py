@@ -13,12 +13,14 @@ from rich.filesize import decimal
 from tqdm import tqdm
 
 from fastq.config import Config
+from fastq.engine.cpu import Cpu
 from fastq.engine.device import DEVICES, find_device
 from fastq.request.phases import check_labels_hold
 from fastq.request.request import Request
 from fastq.run import limits
 from fastq.run.chunks import Chunks
 from fastq.run.in_memory import fill_arrays
+from fastq.run.sampling import try_measures
 from fastq.run.workers import Cluster, Threads, Workers
 from fastq.storage.provenance import describe
 
@@ -34,6 +36,7 @@ def simulate(
     sweep: Mapping[str, Any] | None = None,
     record: Iterable[str] | None = None,
     reduce: Iterable[str] | None = None,
+    measures: Mapping[str, Callable[..., xr.DataArray]] | None = None,
     store: str | os.PathLike[str] | None = None,
     client: Any = None,
     threads: int | None = None,
@@ -53,9 +56,13 @@ def simulate(
         those that share one are zipped, and one along `seed` gives each agent its own value.
     record
         Variables to keep for every seed. By default, the histories, visits and all outcomes,
-        or none if there is `reduce`.
+        or none of them if there is `reduce` or `measures`. "step_*" names all that `fastq.trials` reads.
     reduce
         Variables to keep as `<name>_mean` and `<name>_sd` over seeds, in flat memory.
+    measures
+        Variables of your own, such as `{"late": lambda doses: doses.isel(trial=-1)}`. Each function
+        names what it needs in its arguments, gets a chunk of agents at a time, and returns a DataArray
+        that keeps `seed` and the sweep's dimensions. It is recorded unless it is only reduced or used.
     store
         A Zarr folder to stream to. The result is lazy. The same call resumes or mends it, and with
         more seeds grows it.
@@ -68,7 +75,7 @@ def simulate(
     progress
         Whether to show a bar. By default, only for long work in a terminal or notebook.
     """
-    request = Request(config, seeds, sweep, record, reduce, traced=device != "python")
+    request = Request(config, seeds, sweep, record, reduce, measures, traced=device != "python")
     check_labels_hold(request.grid.config, request.grid.axes)
     if threads is not None and not (isinstance(threads, Integral) and 1 <= threads <= MAX_THREADS):
         raise ValueError(f"threads: must be a whole number from 1 to {MAX_THREADS}, not {threads!r}")
@@ -84,6 +91,7 @@ def simulate(
         )
     # A cluster's GPUs are on its workers, and need not be here.
     local = find_device(device) if client is None else None
+    try_measures(request, local or Cpu)
     chunks = Chunks.plan(request, device, local.free_bytes() if local else None)
     workers: Workers = (
         Cluster(request, device, client)

@@ -153,11 +153,11 @@ def claim_folder(folder: Path, names: Iterable[str]) -> None:
     write_whole(manifest, lambda draft: draft.write_text("\n".join(sorted(ours | wanted))))
 
 
-def as_csv(table: pd.DataFrame) -> str:
+def as_text(cell: object) -> object:
     """With an apostrophe before any text that a spreadsheet would run as a formula."""
+    return f"'{cell}" if isinstance(cell, str) and cell.lstrip(" ").startswith(FORMULA_STARTS) else cell
 
-    def guard(cell: object) -> object:
-        return f"'{cell}" if isinstance(cell, str) and cell.lstrip(" ").startswith(FORMULA_STARTS) else cell
 
-    texts = table.select_dtypes(exclude=["number", "bool"]).astype(object).map(guard)
+def as_csv(table: pd.DataFrame) -> str:
+    texts = table.select_dtypes(exclude=["number", "bool"]).astype(object).map(as_text)
     return table.assign(**texts).to_csv(index=False, lineterminator="\n")

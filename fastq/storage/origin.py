@@ -16,6 +16,7 @@ import xarray as xr
 from fastq.arrays import Array
 from fastq.config import Config
 from fastq.request.axes import labels_of
+from fastq.request.measures import in_order
 from fastq.request.request import Request
 from fastq.request.seeds import Seeds, are_same, as_array
 from fastq.storage.provenance import recorded_arguments
@@ -35,7 +36,8 @@ class JoinedError(ValueError):
 def request_of(result: xr.Dataset) -> dict[str, Any]:
     """The arguments that make a result, or a selection: `simulate(**request_of(result))` runs it again.
 
-    A selection keeps every trial, and every value of a field whose label it dropped.
+    A selection keeps every trial, and every value of a field whose label it dropped. A measure of
+    the user's own that this process has not run comes as a description, which `simulate` refuses.
     """
     arguments = recorded_arguments(result, live=True)
     origin = Origin.of(result, _quietly(arguments))
@@ -45,6 +47,8 @@ def request_of(result: xr.Dataset) -> dict[str, Any]:
         "reduce": [name for name in request.reduce if f"{name}_mean" in result or f"{name}_sd" in result],
     }
     arguments |= held if any(held.values()) else {}
+    if arguments.pop("measures", None):
+        arguments |= _measures_for([*arguments["record"], *arguments["reduce"]], request)
     if held["reduce"] and len(seeds) < len(request.seeds):  # the means are still over them all
         seeds = request.seeds
         kept = {name: axis for name, axis in kept.items() if "seed" not in request.grid.axes[name].dims}
@@ -62,6 +66,14 @@ def request_of(result: xr.Dataset) -> dict[str, Any]:
     config = request.config.replace(**fixed) if fixed else arguments["config"]
     config, added = as_it_ran(_quietly(arguments | {"config": config}).grid, result.attrs["fastq_format"])
     return arguments | {"config": config, "sweep": arguments["sweep"] | added}
+
+
+def _measures_for(names: list[str], request: Request) -> dict[str, Any]:
+    """The argument `measures`, unless the variables need none or know theirs by name."""
+    needs = {need for each in request.measures.values() for need in each.needs}
+    used = in_order(names, request.measures, {*names, *needs} - request.measures.keys())
+    own = {name: each.revived() for name, each in used.items() if each.fingerprint != name}
+    return {"measures": own} if own else {}
 
 
 def recorded(result: xr.Dataset) -> Request:
@@ -102,7 +114,7 @@ class Origin:
 
     def setting(self, what: str, read: Callable[[Config], Setting]) -> Setting:
         """What `read` finds in the config, which must be the same for all of the agents."""
-        first, *others = map(read, self._configs())
+        first, *others = map(read, self.configs())
         if any(other != first for other in others):
             raise ValueError(
                 f"the result's agents may differ in their {what}; choose one cell with .sel(), "
@@ -110,7 +122,7 @@ class Origin:
             )
         return first
 
-    def _configs(self) -> Iterator[Config]:
+    def configs(self) -> Iterator[Config]:
         """Cells that between them have every option, and the extremes of every number."""
         axes = self.kept | self.lost
         places: list[dict[Hashable, Any]] = [{}]

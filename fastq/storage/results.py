@@ -139,6 +139,12 @@ def check_same(path: Path, saved: xr.Dataset, request: Request, *, may_grow: boo
             raise FileExistsError(
                 f"{path} was made when {description['name']} had other rules; choose another path"
             )
+    for name, measure in request.measures.items():
+        if name not in earlier.measures or earlier.measures[name].fingerprint != measure.fingerprint:
+            raise FileExistsError(
+                f"{path} was made when the measure {name!r} had other code or used other values, "
+                "or by another version of Python; choose another path"
+            )
     if saved.data_vars and not is_whole(saved, request):  # a store's attributes come alone
         raise FileExistsError(f"{path} holds only a part of this result")
 

@@ -60,7 +60,7 @@ def box(whole: tuple[int, ...], most: int) -> tuple[int, ...]:
 
 
 def shape_of(region: Region) -> tuple[int, ...]:
-    return tuple(part.stop - part.start for part in region)
+    return tuple(len(range(part.start, part.stop, part.step or 1)) for part in region)
 
 
 def size_of(region: Region) -> int:

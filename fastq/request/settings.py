@@ -1,0 +1,53 @@
+"""What measures take from the request itself, and not from the agents' training."""
+
+from collections.abc import Callable, Collection, Mapping
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from fastq.config import Config
+from fastq.measures import READY_MADE, common_states
+from fastq.request.axes import labels_of
+from fastq.request.grid import Grid
+from fastq.request.measures import COMMON_STATE, Measure, mistake
+
+
+def settings_of(grid: Grid, measures: Mapping[str, Measure], variables: Collection[str]) -> dict[str, Any]:
+    """The arguments that are neither variables nor swept, once each measure is known to suit the task."""
+    settings = {}
+    for name, measure in measures.items():
+        try:
+            for variant in grid.variants if measure.is_ready_made else ():
+                READY_MADE[measure.fingerprint].check(variant)
+            for need in measure.needs:
+                if need == COMMON_STATE:
+                    settings[need] = _by_variant(grid, common_states, "action")
+                elif need not in (*variables, *measures, *grid.axes):
+                    settings[need] = _by_variant(grid, _reader(need))
+        except ValueError as error:
+            raise mistake(name, error) from None
+    return settings
+
+
+def _reader(field: str) -> Callable[[Config], Any]:
+    def read(config: Config) -> Any:
+        number, own_name = config.phase_fields().get(field, (None, field))
+        value = getattr(config if number is None else config.phases[number], own_name, None)
+        if value is None or field == "phases":
+            raise ValueError(f"needs {field}, which has no value of its own here")
+        return labels_of(np.fromiter([value], object))[0]
+
+    return read
+
+
+def _by_variant(grid: Grid, read: Callable[[Config], Any], *dims: str) -> xr.Variable:
+    """Along those of the sweep's dimensions on which it may differ."""
+    values = [read(variant) for variant in grid.variants]
+    if len(set(map(np.shape, values))) > 1:
+        raise ValueError(f"the sweep's cells differ in their {dims[0]}s")
+    table = np.array(values)
+    if (table == table[0]).all():
+        return xr.Variable(dims, table[0, ...], fastpath=True)
+    along = [dim for dim, length in zip(grid.sizes, grid.codes.shape, strict=True) if length > 1]
+    return xr.Variable([*along, *dims], table[grid.codes.squeeze()], fastpath=True)
