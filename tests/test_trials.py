@@ -43,6 +43,8 @@ def test_against_the_reference(config):
         for seed, alpha in ((7, 0.2), (3, 0.6))
         for row in rows_of(config.replace(epsilon=epsilon, alpha=alpha), seed)
     ]
+    assert tuple(table.action.cat.categories) == config.task.action_labels
+    table["action"] = table.action.cat.codes
     np.testing.assert_allclose(table.astype(float), np.array(expected, float), atol=1e-9)
 
 
@@ -86,12 +88,10 @@ def test_the_released_traces_serve_where_they_are_certain(result):
         fastq.trials(result[["step_state"]])
 
 
-@pytest.mark.parametrize("number", range(3))
-def test_what_is_inferred_is_never_wrong(number):
-    whole = fastq.simulate(random_config(number, "walk", "q_learning", "boltzmann"), seeds=2, record="step_*")
-    told = 0
-    for trial in range(10):
-        part = whole.isel(seed=0, trial=trial)
+def test_what_is_inferred_is_never_wrong():
+    configs, told = (random_config(number, "walk", "q_learning", "boltzmann") for number in range(3)), 0
+    wholes = [fastq.simulate(config, seeds=1, record="step_*") for config in configs]
+    for part in (whole.isel(trial=trial) for whole in wholes for trial in range(10)):
         try:
             table = fastq.trials(part[RELEASED])
         except ValueError as error:

@@ -41,6 +41,13 @@ if __name__ == "__main__":
         seeds=5,
         sweep={"tie_break": xr.DataArray(["first", "random"] * 2 + ["first"], dims="seed")},
     )
+    measured = {"seeds": 9, "measures": {"x": lambda q, doses: q.max("action") * doses}, "record": ["x", "q"]}
+    for sweep in ({}, {"surge_on": xr.DataArray(["all", "drug"] * 4 + ["all"], dims="seed")}):
+        here, there = (
+            fastq.simulate(chain, sweep=sweep, reduce="x", device=each, **measured)
+            for each in ("cpu", "cuda")
+        )
+        assert_same_bits(here, there)
     with pytest.raises(fastq.ModelError, match="out of range"):
         fastq.simulate(fastq.Config(model=Overreaching()), seeds=2, device="cuda")
     with pytest.raises(OverflowError):
