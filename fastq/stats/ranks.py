@@ -13,7 +13,7 @@ def middles(rows: reading.Rows, counts: Array) -> tuple[Array, Array]:
     trimmed = counts // 4
     ranks = np.column_stack([trimmed, (counts - 1) // 2, counts // 2, counts - trimmed - 1]).clip(min=0)
     if rows.seeds > reading.LONGEST_ROW:
-        values = _select(rows, ranks)
+        values = select(rows, ranks)
         iqm = _middle_mean(rows, values[:, 0], values[:, 3], trimmed, counts - 2 * trimmed)
     else:
         ordered = np.sort(np.hstack([x for (x,) in rows.floats()]), axis=-1)  # NaN sorts last
@@ -35,7 +35,7 @@ def _middle_mean(rows: reading.Rows, low: Array, high: Array, trimmed: Array, ke
     return np.where(low < high, total / kept, low)
 
 
-def _select(rows: reading.Rows, ranks: Array) -> Array:
+def select(rows: reading.Rows, ranks: Array) -> Array:
     """The values at [row, k] ranks, by radix selection: each pass over the data settles one digit."""
     dtype = rows.variables[0].dtype.newbyteorder("=")
     bits = 8 * dtype.itemsize
