@@ -22,7 +22,7 @@ from fastq.run.chunks import Chunks
 from fastq.run.in_memory import fill_arrays
 from fastq.run.sampling import try_measures
 from fastq.run.workers import Cluster, Threads, Workers
-from fastq.storage.provenance import describe
+from fastq.storage.provenance import describe, traceable
 
 MAX_THREADS = 4096
 QUIET_SECONDS = 2
@@ -113,7 +113,7 @@ def simulate(
         name: xr.Variable(each.dims, arrays[name], each.attrs, fastpath=True)
         for name, each in request.arrays.items()
     }
-    return xr.Dataset(variables, request.coords, attrs)
+    return traceable(xr.Dataset(variables, request.coords, attrs))
 
 
 def _threads_for(request: Request, chunks: Chunks, most: int) -> int:

@@ -1,5 +1,6 @@
 """What a result says about the request that made it."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numba
@@ -24,6 +25,38 @@ def describe(request: Request, device: str) -> dict[str, Any]:
         "models": pydantic_core.to_json(request.models).decode(),
         "versions": pydantic_core.to_json(versions).decode(),
     } | ({"measures": pydantic_core.to_json(measures).decode()} if measures else {})
+
+
+def traceable(result: xr.Dataset) -> xr.Dataset:
+    """Let a variable along `trial` lead back to its request, once it is taken out of the result.
+
+    The request rides in the encoding of `trial`, which is never saved. Arithmetic on two results keeps
+    the first's, so each variable also names its phases in an attribute, which xarray drops if they differ.
+    """
+    if "trial" in result.coords and "request" in result.attrs and (phases := _phases(result.attrs)):
+        result.variables["trial"].encoding["result"] = dict(result.attrs)
+        for variable in result.data_vars.variables.values():
+            if "trial" in variable.dims:
+                variable.attrs["phases"] = phases
+    return result
+
+
+def as_result(data: xr.DataArray) -> xr.Dataset:
+    """A variable, with the attributes of the result that its phases came from, if those are known."""
+    attrs = data.trial.encoding.get("result", {}) if "trial" in data.coords else {}
+    known = attrs and data.attrs.get("phases") == _phases(attrs)
+    # Under no recorded name, since its dimensions may have changed.
+    return data.to_dataset(name="values").assign_attrs(attrs if known else {})
+
+
+def _phases(attrs: Mapping[Any, Any]) -> str:
+    config = pydantic_core.from_json(attrs["request"]).get("config", {})
+    spans = [
+        f"{each.get('name', 'phase')} {each['start']}:{each.get('end') or ''}"
+        for each in config.get("phases", ())
+    ]
+    onset = config.get("natural_onset")
+    return ", ".join(spans + [f"natural reward {onset}:"] * bool(onset))
 
 
 def models_of(result: xr.Dataset) -> dict[str, Any]:

@@ -17,7 +17,7 @@ from fastq.request.seeds import are_same
 from fastq.storage import format1
 from fastq.storage.files import GROUP, MANIFEST, UNFINISHED, Damaged, local_path, read_metadata
 from fastq.storage.lazy import Watched, identity_of, lazy, seed_index
-from fastq.storage.provenance import models_of, recorded_arguments
+from fastq.storage.provenance import models_of, recorded_arguments, traceable
 from fastq.version import STREAMS, check_format
 
 
@@ -106,7 +106,7 @@ def _labelled(saved: xr.Dataset, variables: Mapping[str, xr.Variable], seeds: pd
                 labels.values.astype(object) if is_text else labels.values,
                 labels.attrs,
             )
-    result = xr.Dataset(variables, coords, saved.attrs)
+    result = traceable(xr.Dataset(variables, coords, saved.attrs))
     result.set_close(saved.close)
     return result
 
