@@ -1,8 +1,7 @@
-"""What the plots share: colours, labels, legends and the marks of phases."""
+"""What the plots share: colours and labels."""
 
 import math
 from collections.abc import Hashable, Sequence
-from contextlib import suppress
 from typing import Any
 
 import matplotlib.pyplot as plt
@@ -12,14 +11,15 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from fastq.config import Config
-from fastq.plot.finding import Result
-from fastq.storage.origin import JoinedError, Origin
+from fastq.plot.finding import title_of
 
 # Okabe and Ito's colours, which stay distinct under colour blindness.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999")
 DASHES = ("-", "--", ":")
 GREY = "#555555"
 NO_WIDTH = "\u200b"  # keeps a label that starts with "_" in the legend
+BACKING = {"facecolor": "white", "alpha": 0.8, "linewidth": 0, "pad": 1}
+PHASE_MARK = "fastq-phase"
 NAMES = {
     "greedy": "Greedy",
     "epsilon_greedy": "ε-greedy",
@@ -95,45 +95,12 @@ def label_states(axis: Any, states: xr.DataArray) -> None:
     axis.set_major_formatter(lambda at, _: as_text(states.values[int(at)]) if 0 <= at < len(states) else "")
 
 
-def origin_of(result: Result) -> Origin | None:
-    """None where nothing says what all of the agents went through."""
-    if isinstance(result, xr.Dataset) and "request" in result.attrs:
-        with suppress(JoinedError):
-            return Origin.of(result)
-    return None
-
-
-def mark_phases(ax: Axes, origin: Origin | None, colour: str = GREY, *, named: bool = True) -> None:
-    if origin is None:
-        return
-    config = origin.request.config
-    moments = {f"{phase.name}_start": (phase.name, phase.start) for phase in config.phases}
-    moments |= {f"{phase.name}_end": ("", phase.end or 0) for phase in config.phases}
-    if origin.values("if_natural", config.if_natural).any():
-        moments["natural_onset"] = "natural reward", config.natural_onset
-    for field, (name, start) in moments.items():
-        starts = origin.values(field, start)
-        starts = starts[(starts > 0) & ((starts < config.num_trials) | (not field.endswith("_end")))]
-        if not 0 < len(starts) <= len(COLOURS):  # a cohort's many starts would hide the data
-            continue
-        for each in starts:
-            ax.axvline(each - 0.5, color=colour, linewidth=0.8, linestyle=(0, (4, 3)))
-        if named and name:
-            place: dict[str, Any] = {
-                "xycoords": ("data", "axes fraction"),
-                "textcoords": "offset points",
-                "xytext": (3, -2),
-            }
-            ax.annotate(name, (starts[0] - 0.5, 1), va="top", fontsize="small", color=colour, **place)
-
-
-def add_legend(ax: Axes, title: str | None = None, margin: float = 0) -> None:
-    if labels := ax.get_legend_handles_labels()[1]:
-        crowded = ax.texts or margin or len(labels) > 4  # the texts are the names of phases, or shares
-        place: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1 + margin, 1)} if crowded else {}
-        legend(ax, fontsize="small", title=title, title_fontsize="small", alignment="left", **place)
-
-
-def legend(ax: Axes, **options: Any) -> None:
-    for text in ax.legend(frameon=False, **options).texts:
-        text.set_text(text.get_text().removeprefix(NO_WIDTH))
+def quantity(data: xr.DataArray) -> str:
+    """With the action or state that was selected, which no legend would name."""
+    chosen = [
+        f"{dim} {data[dim].item()}"
+        for dim in ("state", "action")
+        if dim in data.coords and not data[dim].ndim
+    ]
+    title = title_of(data).removesuffix(", mean over seeds")
+    return as_text(", ".join(filter(None, [title, *chosen])))

@@ -1,4 +1,4 @@
-"""What agents learn: heat maps, curves over trials, and visits. Each takes one seed or many."""
+"""What agents learn: heat maps and visits. Each takes one seed or many."""
 
 from typing import Any
 
@@ -7,27 +7,16 @@ import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.colors import CenteredNorm, Normalize
-from matplotlib.ticker import MaxNLocator
 
 from fastq import stats
-from fastq.plot.common import (
-    GREY,
-    add_legend,
-    as_text,
-    axes_or_new,
-    cells,
-    label_states,
-    mark_phases,
-    origin_of,
-    style,
-)
+from fastq.plot.common import GREY, as_text, axes_or_new, cells, label_states, quantity, style
 from fastq.plot.finding import Result, find, title_of
+from fastq.plot.legends import add_legend
+from fastq.plot.phases import Phases, find_marks, mark_phases
 from fastq.stats import reading
 
-SPREAD = (0.1, 0.9)
 
-
-def heatmaps(result: Result, variable: str | None = None, axes: Any = None) -> Any:
+def heatmaps(result: Result, variable: str | None = None, axes: Any = None, *, phases: Phases = True) -> Any:
     """`q`, or a variable such as `rpe`, by trial and state, averaged over seeds, on one colour scale.
 
     Returns the axes: a row for each action, and a column for each cell of the sweep.
@@ -55,7 +44,7 @@ def heatmaps(result: Result, variable: str | None = None, axes: Any = None) -> A
     if others:
         raise ValueError("a heat map needs evenly spaced trials")
     extent = (trials[0] - gap / 2, trials[-1] + gap / 2, -0.5, data.sizes["state"] - 0.5)
-    origin = origin_of(result)
+    marks = [find_marks(result, phases, place) for _, place in columns]
     for (row, column), ax in np.ndenumerate(axes):
         label, place = columns[column]
         table = means.isel(place).isel(action=row).transpose("state", "trial")
@@ -63,50 +52,15 @@ def heatmaps(result: Result, variable: str | None = None, axes: Any = None) -> A
             table, colours, norm, aspect="auto", origin="lower", extent=extent, interpolation="nearest"
         )
         label_states(ax.yaxis, data.state)
-        mark_phases(ax, origin and origin.at(place), GREY if signed else "white", named=row == 0)
+        mark_phases(ax, marks[column], GREY if signed else "white", named=row == 0)
         if row == 0:
             ax.set_title(label.replace(", ", "\n"), fontsize="medium")
         if row == shape[0] - 1:
             ax.set_xlabel("Trial")
         if column == 0:
-            ax.set_ylabel(f"{as_text(table.action.item())}\nState")
+            ax.set_ylabel(f"{as_text(table.action.item())}\nState".lstrip())
     ax.figure.colorbar(image, ax=axes, label=as_text(title_of(means)), shrink=0.8, aspect=30, pad=0.02)
     return axes
-
-
-def curves(result: Result, variable: str | None = None, ax: Axes | None = None) -> Axes:
-    """A variable's mean by trial, with a line for each cell and a band for the spread of seeds.
-
-    It is `mean_rpe` unless named. The band holds the middle 80% of seeds, or ± 1 SD for a variable
-    that was only reduced, or the 95% interval of the share for booleans.
-    """
-    data = find(result, variable, "mean_rpe")
-    sd_name = f"{str(data.name).removesuffix('_mean')}_sd" if str(data.name).endswith("_mean") else None
-    lines, ax, band = cells(data, ("seed", "trial")), axes_or_new(ax), None
-    for number, (label, place) in enumerate(lines):
-        line = data.isel(place).compute()
-        mean = _mean(line)
-        (drawn,) = ax.plot(mean.trial, mean, label=label, linewidth=1.4, **style(number))
-        if line.sizes.get("seed", 1) > 1 and line.dtype == bool:
-            band = "Share, and its 95% interval"
-            low, high = stats.summarize(line).sel(statistic=["low", "high"]).T
-        elif line.sizes.get("seed", 1) > 1:
-            band = "Mean, and middle 80% of seeds"
-            low, high = line.dropna("trial", how="all").quantile(SPREAD, "seed")
-        elif isinstance(result, xr.Dataset) and sd_name in result:
-            band, sd = "Mean ± 1 SD over seeds", result[sd_name].isel(place)
-            low, high = mean - sd, mean + sd
-        else:
-            continue
-        ax.fill_between(low.trial, low, high, color=style(number)["color"], alpha=0.18, linewidth=0)
-    mark_phases(ax, origin_of(result))
-    ax.set(xlabel="Trial", ylabel=_quantity(data))
-    ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
-    ax.margins(x=0, y=0.1)
-    if band and len(lines) == 1:
-        drawn.set_label(band)
-    add_legend(ax, band if len(lines) > 1 else None)
-    return ax
 
 
 def visits(result: Result, ax: Axes | None = None) -> Axes:
@@ -122,15 +76,9 @@ def visits(result: Result, ax: Axes | None = None) -> Axes:
             summary = stats.summarize(data.isel(place))
             ax.vlines(positions, *summary.sel(statistic=["low", "high"]).T, color="black", linewidth=1)
     label_states(ax.xaxis, data.state)
-    ax.set(
-        xlabel="State", ylabel=_quantity(data) or "Expected visits", xlim=(-0.6, data.sizes["state"] - 0.4)
-    )
+    ax.set(xlabel="State", ylabel=quantity(data) or "Expected visits", xlim=(-0.6, data.sizes["state"] - 0.4))
     add_legend(ax, "Mean and 95% interval" if many else None)
     return ax
-
-
-def _quantity(data: xr.DataArray) -> str:
-    return as_text(title_of(data).removesuffix(", mean over seeds"))
 
 
 def _mean(data: xr.DataArray) -> xr.DataArray:

@@ -10,19 +10,20 @@ from fastq.arrays import Array
 from fastq.plot.common import (
     COLOURS,
     GREY,
-    add_legend,
     as_percent,
     as_text,
     axes_or_new,
     cells,
-    mark_phases,
     style,
 )
 from fastq.plot.finding import Result, find_by_seed, find_estimates, title_of
+from fastq.plot.legends import add_legend
+from fastq.plot.phases import Phases, find_marks, mark_phases
 from fastq.stats import meaning, reading
 from fastq.storage.origin import Origin
 
 BINS = 50
+SURVIVAL_BAND = "Share, and 95% CI"
 
 
 def distribution(result: Result, variable: str | None = None, ax: Axes | None = None) -> Axes:
@@ -97,7 +98,9 @@ def forest(estimates: xr.DataArray, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def survival(result: xr.Dataset, variable: str = "found_trial", ax: Axes | None = None) -> Axes:
+def survival(
+    result: xr.Dataset, variable: str = "found_trial", ax: Axes | None = None, *, phases: Phases = True
+) -> Axes:
     """The share of agents that have yet to find the natural reward for good, with 95% bands."""
     if not isinstance(result, xr.Dataset):
         raise TypeError("survival needs the whole result, which knows the number of trials")
@@ -107,14 +110,15 @@ def survival(result: xr.Dataset, variable: str = "found_trial", ax: Axes | None 
         trials = origin.at(place).setting("num_trials", lambda config: config.num_trials)
         curve = stats.survival(data.isel(place), trials)
         mean, low, high = curve.T
-        ax.step(curve.trial, mean, where="post", label=label, **style(number))
+        ax.step(curve.trial, mean, where="post", label=label or SURVIVAL_BAND, **style(number))
         ax.fill_between(
             curve.trial, low, high, step="post", color=style(number)["color"], alpha=0.18, linewidth=0
         )
-    mark_phases(ax, origin)
-    event = "find the natural reward" if variable == "found_trial" else f"reach {as_text(variable)}"
-    ax.set(xlabel="Trial", ylabel=f"Agents yet to {event}", ylim=(0, 1.08))
-    ax.yaxis.set_major_formatter(PercentFormatter(1))
     ax.margins(x=0)
-    add_legend(ax)
+    headroom = mark_phases(ax, find_marks(result, phases))
+    event = "find the natural reward" if variable == "found_trial" else f"reach {as_text(variable)}"
+    ax.set(xlabel="Trial", ylabel=f"Agents yet to {event}", ylim=(0, 1.03 / (1 - headroom)))
+    ax.set_yticks(np.linspace(0, 1, 6))
+    ax.yaxis.set_major_formatter(PercentFormatter(1))
+    add_legend(ax, SURVIVAL_BAND if len(lines) > 1 else None)
     return ax

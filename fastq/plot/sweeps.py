@@ -1,7 +1,9 @@
 """An outcome over the parameters of a sweep."""
 
+from collections.abc import Iterator
 from typing import Any
 
+import matplotlib.pyplot as plt
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
@@ -9,36 +11,93 @@ from matplotlib.colors import CenteredNorm, Normalize
 from matplotlib.ticker import NullLocator, PercentFormatter
 
 from fastq.arrays import Array
-from fastq.plot.common import add_legend, as_percent, as_text, axes_or_new, cells, place_label, style
+from fastq.checks import unknown
+from fastq.plot.common import (
+    BACKING,
+    GREY,
+    NO_WIDTH,
+    as_percent,
+    as_text,
+    axes_or_new,
+    cells,
+    place_label,
+    style,
+)
 from fastq.plot.finding import Result, find_estimates, title_of
+from fastq.plot.legends import add_legend
 from fastq.stats import FOUND
 
-MOST_TICKS, MOST_LABELLED_LINES = 12, 3
+MOST_TICKS, MOST_LABELLED_LINES, MOST_PANELS = 12, 3, 12
 ROUNDING = 1e-6
-BACKING = {"facecolor": "white", "alpha": 0.8, "linewidth": 0, "pad": 1}
 
 
-def outcome(result: Result, variable: str | None = None, ax: Axes | None = None) -> Axes:
-    """An outcome's mean over one or two swept parameters, or a named statistic of a summary or comparison.
+def outcome(
+    result: Result,
+    variable: str | None = None,
+    ax: Any = None,
+    *,
+    facet: str | None = None,
+    centre: float | None = None,
+) -> Any:
+    """An outcome's mean over swept parameters, or a named statistic of a summary or comparison.
 
-    Two numeric parameters make a heat map. Otherwise there are lines, with 95% intervals.
+    Two numeric parameters make a map. Otherwise there are lines, with 95% intervals.
     The mean of a censored time is shown with the share of seeds that it is over.
+
+    Parameters
+    ----------
+    facet
+        A parameter with a panel for each value, all on one scale. `ax` and what is returned are then
+        arrays. A map with a third parameter takes the one that is not numeric, or else the shortest.
+    centre
+        The value that a map's colours diverge around. It is 0 for a difference, or data of both signs.
     """
     estimates = find_estimates(result, variable).compute()
-    dims = estimates.value.dims
+    dims = list(map(str, estimates.value.dims))
     numeric = [dim for dim in dims if dim in estimates.coords and estimates[dim].dtype.kind in "iuf"]
-    if not dims:
+    if facet is not None and facet not in dims:
+        raise unknown("facet", facet, dims)
+    if facet is None and len(numeric) > 1 and len(dims) == 3:
+        facet = min(dims, key=lambda dim: (dim in numeric, estimates.sizes[dim]))
+    estimates = estimates.sortby(numeric) if numeric else estimates
+    shown, numeric = ([dim for dim in each if dim != facet] for each in (dims, numeric))
+    if not shown:
         raise ValueError("outcome needs a swept parameter; for a cohort, scatter the outcome against it")
-    if len(numeric) > 1 and len(dims) > 2:
-        raise ValueError(f"outcome shows one or two swept parameters, not {list(dims)}; choose with .sel()")
-    estimates, ax = estimates.sortby(numeric) if numeric else estimates, axes_or_new(ax)
+    if len(numeric) > 1 and len(shown) > 2:
+        raise ValueError(f"a map shows two parameters and a facet, not {dims}; choose with .sel()")
     if FOUND in estimates and (estimates[FOUND] == 1).all():
         estimates = estimates.drop_vars(FOUND)
+    places = cells(estimates.value, shown, MOST_PANELS)
+    axes = _panels(ax, len(places)) if facet else [axes_or_new(ax)]
+    panels = [estimates.isel(place) for _, place in places]
+    for each, (label, _) in zip(axes, places, strict=True):
+        if facet:
+            each.set_title(label.removeprefix(NO_WIDTH), fontsize="medium")
     if len(numeric) == 2:
-        _map(estimates, ax)
+        _maps(estimates, panels, axes, centre)
     else:
-        _lines(estimates, ax, str((numeric or dims)[-1]), joined=bool(numeric))
-    return ax
+        for each, panel in zip(axes, panels, strict=True):
+            if each is not axes[0] and not each.get_shared_y_axes().joined(each, axes[0]):
+                each.sharey(axes[0])
+            _lines(panel, each, (numeric or shown)[-1], joined=bool(numeric), whole=estimates)
+        for each in axes[:-1]:  # one legend serves them all
+            if made := each.get_legend():
+                made.remove()
+    for each in axes if ax is None else ():
+        if (spec := each.get_subplotspec()) and not spec.is_first_col():
+            each.set_ylabel("")
+    return np.array(axes) if facet else axes[0]
+
+
+def _panels(given: Any, count: int) -> list[Axes]:
+    if given is None:
+        rows = -(-count // 4)
+        columns = -(-count // rows)
+        figure = plt.figure(figsize=(1.3 + 3 * columns, 0.3 + 2.9 * rows), layout="constrained")
+        given = [figure.add_subplot(rows, columns, number + 1) for number in range(count)]
+    if np.size(given) != count:
+        raise ValueError(f"ax: needs {count} axes, one for each panel, not {np.size(given)}")
+    return [axes_or_new(each) for each in np.ravel(given)]
 
 
 def _is_share(value: xr.DataArray) -> bool:
@@ -50,19 +109,49 @@ def _is_difference(estimates: xr.Dataset) -> bool:
     return estimates.attrs.get("statistic") == "difference" or bool((estimates.value < 0).any())
 
 
-def _map(estimates: xr.Dataset, ax: Axes) -> None:
-    value, is_share = estimates.value, _is_share(estimates.value)
-    signed = _is_difference(estimates) if is_share else (value < 0).any() and (value > 0).any()
-    norm = CenteredNorm() if signed else Normalize(0, 1) if is_share else None
-    image = ax.imshow(value.T, "RdBu_r" if signed else "viridis", norm, origin="lower", aspect="auto")
+def _maps(whole: xr.Dataset, panels: list[xr.Dataset], axes: list[Axes], centre: float | None) -> None:
+    is_share, values = _is_share(whole.value), whole.value.values[np.isfinite(whole.value.values)]
+    below = (values < 0).any() and (is_share or (values > 0).any())
+    if centre is None and (below or whole.attrs.get("statistic") == "difference"):
+        centre = 0
+    if centre is not None:
+        norm: Normalize = CenteredNorm(centre, abs(values - centre).max(initial=0) or 1)
+    else:
+        norm = Normalize(0, 1) if is_share or not values.size else Normalize(values.min(), values.max())
+    colours = plt.get_cmap("viridis" if centre is None else "RdBu_r").with_extremes(bad="#BBBBBB")
+    keys: dict[str, None] = {}
+    for ax, panel in zip(axes, panels, strict=True):
+        value = panel.value
+        image = ax.imshow(value.T, colours, norm, origin="lower", aspect="auto", interpolation="nearest")
+        for axis, dim in zip((ax.xaxis, ax.yaxis), value.dims, strict=True):
+            most = MOST_TICKS // 2 if len(axes) > 1 and axis is ax.xaxis else MOST_TICKS
+            ticks = range(0, value.sizes[dim], -(-value.sizes[dim] // most))
+            axis.set_ticks(ticks, [as_text(value[dim][tick].item()) for tick in ticks])
+            axis.set_label_text(as_text(dim))
+        if centre is not None:
+            keys |= dict.fromkeys(_draw_boundary(panel.transpose(*value.dims), ax, centre))
+        if FOUND in panel:
+            _write_shares(panel[FOUND].transpose(*value.dims).values, ax)
+            keys["Labels: the share that found it"] = None
     percent = PercentFormatter(1) if is_share else None
-    ax.figure.colorbar(image, ax=ax, label=as_text(title_of(value)), format=percent)
-    for axis, dim in zip((ax.xaxis, ax.yaxis), value.dims, strict=True):
-        ticks = range(0, value.sizes[dim], -(-value.sizes[dim] // MOST_TICKS))
-        axis.set_ticks(ticks, [as_text(value[dim][tick].item()) for tick in ticks])
-        axis.set_label_text(str(dim))
-    if FOUND in estimates:
-        _write_shares(estimates[FOUND].transpose(*value.dims).values, ax)
+    label = "\n".join([as_text(title_of(whole.value)), *keys]).strip()
+    axes[0].figure.colorbar(image, ax=axes if len(axes) > 1 else axes[0], label=label, format=percent)
+
+
+def _draw_boundary(panel: xr.Dataset, ax: Axes, centre: float) -> Iterator[str]:
+    """Where the sign changes, and the cells whose sign is in doubt. Yields a key to each that it draws."""
+    lead = np.ma.masked_invalid(panel.value.values - centre)
+    if (lead < 0).any() and (lead > 0).any():
+        # The outer cells are repeated at the map's edges, so that the line reaches them.
+        x, y = (np.r_[-0.5, :size, size - 0.5] for size in lead.shape)
+        padded = np.pad(lead.filled(np.nan), 1, "edge")
+        ax.contour(x, y, padded.T, [0], colors="black", linewidths=1.3)
+        yield f"Line: crosses {centre:g}"
+    if "low" in panel and "high" in panel:
+        unsure = np.nonzero(((panel.low <= centre) & (centre <= panel.high)).values)
+        if unsure[0].size:
+            ax.plot(*unsure, ".", color=GREY, markersize=2.5, scalex=False, scaley=False)
+            yield f"Dots: CI includes {centre:g}"
 
 
 def _write_shares(shares: Array, ax: Axes) -> None:
@@ -71,10 +160,9 @@ def _write_shares(shares: Array, ax: Axes) -> None:
     for (x, y), share in np.ndenumerate(shares[:: steps[0], :: steps[1]]):
         place = x * steps[0], y * steps[1]
         ax.text(*place, as_percent(share), ha="center", va="center", fontsize="x-small", bbox=BACKING)
-    ax.set_title("Labels: the share that found it", loc="right", fontsize="small")
 
 
-def _lines(estimates: xr.Dataset, ax: Axes, along: str, joined: bool) -> None:
+def _lines(estimates: xr.Dataset, ax: Axes, along: str, joined: bool, whole: xr.Dataset) -> None:
     values, lines = estimates[along].values, cells(estimates.value, (along,))
     crowded = len(values) > MOST_TICKS or len(lines) > MOST_LABELLED_LINES
     beside = ax.twinx() if FOUND in estimates and crowded else None
@@ -95,12 +183,12 @@ def _lines(estimates: xr.Dataset, ax: Axes, along: str, joined: bool) -> None:
         beside.yaxis.set_major_formatter(PercentFormatter(1))
         beside.spines["top"].set_visible(False)
     ax.set(xlabel=along, ylabel=as_text(title_of(estimates.value)))
-    if _is_share(estimates.value):
-        if not _is_difference(estimates):
+    if _is_share(whole.value):
+        if not _is_difference(whole):
             ax.set_ylim(min(ax.dataLim.y0, 0) - 0.03, max(ax.dataLim.y1, 1) + 0.03)
         ax.yaxis.set_major_formatter(PercentFormatter(1))
-    add_legend(ax, margin=0.2 if beside else 0)
     _label_parameter(estimates.value, ax, along, joined)
+    add_legend(ax, margin=0.2 if beside else 0)
 
 
 def _label_points(x: Array, line: xr.Dataset, values: Array, number: int, ax: Axes) -> None:

@@ -1,0 +1,210 @@
+"""Curves over trials."""
+
+from collections.abc import Hashable, Sequence
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
+
+from fastq.arrays import Array
+from fastq.checks import unknown
+from fastq.plot import bands
+from fastq.plot.bands import KINDS, Band
+from fastq.plot.common import as_label, as_text, axes_or_new, cells, quantity, style
+from fastq.plot.finding import Result, find, find_estimates
+from fastq.plot.legends import add_legend
+from fastq.plot.phases import Phases, find_marks, mark_phases, origin_of
+from fastq.request.variables import variables_of
+from fastq.stats import meaning
+
+MOST_MARKERS = 40
+CURVE = "fastq-curve "
+Curve = tuple[Array, list[Band]]
+
+
+def curves(
+    result: Result,
+    variable: str | None = None,
+    ax: Axes | None = None,
+    *,
+    block: int = 1,
+    band: str | Sequence[str] | None = "auto",
+    confidence: float = 0.95,
+    phases: Phases = True,
+    label: str = "",
+) -> Axes:
+    """A variable's mean over seeds by trial, with a line for each cell. It is `mean_rpe` unless named.
+
+    Parameters
+    ----------
+    block
+        Trials to average within each agent, before any band is made. A last short block is kept.
+    band
+        "ci" or "sem" for the mean, "spread" (the middle 80%) or "sd" for the seeds, a list, or None.
+        "auto" is "ci" for blocks and booleans, "sd" for a reduced variable, and otherwise "spread".
+    phases
+        True marks the data's own. Otherwise False, a result, a Config, a list of `Phase`, or a dict
+        of names with a first trial or (start, end).
+    label
+        A name for these lines, to tell them from others on the same axes.
+    """
+    if isinstance(block, bool) or not isinstance(block, Integral) or int(block) < 1:
+        raise ValueError(f"block: must be a whole number of trials from 1, not {block!r}")
+    if not 0 < confidence < 1:
+        raise ValueError(f"confidence: must be between 0 and 1, such as 0.95, not {confidence}")
+    is_summary = isinstance(result, xr.DataArray) and "statistic" in result.dims
+    estimates = find_estimates(result, variable) if is_summary else None
+    data = find(result, variable, "mean_rpe") if estimates is None else estimates.value
+    lines, kinds = cells(data, ("seed", "trial")), _kinds(band)
+    if not data.size:
+        raise ValueError(f"there is nothing to draw in {dict(data.sizes)}")
+    trials, marks = data.trial.values, find_marks(result, phases)
+    edges = bands.block_edges(trials, block)
+    if estimates is not None:
+        found = [_of_estimates(estimates.isel(place), block, kinds) for _, place in lines]
+    elif data.sizes.get("seed", 1) > 1:
+        kinds = ["ci" if block > 1 or data.dtype == bool else "spread"] if kinds is None else kinds
+        each_line = (data.isel(place) for _, place in lines)
+        blocked = (bands.by_block(line, edges) if block > 1 else line for line in each_line)
+        found = [bands.over_seeds(line, kinds, confidence) for line in blocked]
+    else:
+        found = _without_seeds(result, data, [place for _, place in lines], edges, kinds, confidence)
+
+    ax, x = axes_or_new(ax), bands.block_means(trials, edges)
+    says = _caption(data, found[0][1])
+    for number, ((cell, _), curve) in enumerate(zip(lines, found, strict=True), len(_drawn(ax))):
+        name = ", ".join(filter(None, [as_label(as_text(label)), cell])) or quantity(data) or "Value"
+        _draw(ax, x, curve, style(number) | {"label": name, "gid": CURVE + says}, dotted=block > 1)
+    ax.set(xlabel=_trial_label(edges, block), ylabel=quantity(data))
+    ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
+    ax.update_datalim([(trials.min() - 0.5, 0), (trials.max() + 0.5, 0)], updatey=False)
+    ax.margins(x=0, y=0.06)
+    if (headroom := mark_phases(ax, marks)) and np.isfinite(span := ax.dataLim.height):
+        ax.update_datalim([(0, ax.dataLim.y1 + 1.15 * span * headroom / (1 - headroom))], updatex=False)
+        ax.autoscale_view(scalex=False)
+    _explain(ax, named=bool(label or lines[0][0]))
+    return ax
+
+
+def _drawn(ax: Axes) -> dict[Artist, str]:
+    """The curves of every call so far, each with its caption."""
+    tags = {line: line.get_gid() or "" for line in ax.lines}
+    return {line: tag.removeprefix(CURVE) for line, tag in tags.items() if tag.startswith(CURVE)}
+
+
+def _explain(ax: Axes, *, named: bool) -> None:
+    captions = _drawn(ax)
+    caption, *others = set(captions.values())
+    if others:
+        add_legend(
+            ax,
+            texts={line: f"{line.get_label()}: {each}".removesuffix(": ") for line, each in captions.items()},
+        )
+    elif named or len(captions) > 1:
+        add_legend(ax, caption)
+    else:
+        add_legend(ax, texts=captions)
+
+
+def _kinds(band: str | Sequence[str] | None) -> list[str] | None:
+    """None leaves the choice to the data."""
+    if band == "auto":
+        return None
+    kinds = [] if not band else list(band) if isinstance(band, list | tuple) else [str(band)]
+    for kind in kinds:
+        if kind not in KINDS:
+            raise unknown("band", kind, KINDS)
+    return kinds
+
+
+def _of_estimates(line: xr.Dataset, block: int, kinds: list[str] | None) -> Curve:
+    if block > 1 or kinds not in (None, [], ["ci"]):
+        raise ValueError("a summary has only its own interval, by trial; draw the variable itself instead")
+    has_band = kinds != [] and "low" in line and "high" in line
+    return line.value.values, [Band("its CI", line.low.values, line.high.values)] if has_band else []
+
+
+def _without_seeds(
+    result: Result,
+    data: xr.DataArray,
+    places: list[dict[Hashable, int]],
+    edges: Array,
+    kinds: list[str] | None,
+    confidence: float,
+) -> list[Curve]:
+    """One agent, or a mean. A band that was asked for and cannot be had is an error."""
+    name = str(data.name).removesuffix("_mean")
+    means = [bands.block_means(data.isel(place).values.ravel(), edges) for place in places]
+    lack, seeds = "", _seeds_behind(result, name) if {"ci", "sem"} & set(kinds or ()) else 2
+    if "seed" in data.dims or not str(data.name).endswith("_mean"):
+        lack = "a band needs two seeds or more"
+    elif not (isinstance(result, xr.Dataset) and f"{name}_sd" in result):
+        lack = f"a band needs {name}_sd too; give the whole result, and the name {name!r}"
+    elif len(edges) <= data.sizes["trial"]:
+        lack = f"the SD of a block does not follow from those of its trials; put {name} in record="
+    elif "spread" in (kinds or ()):
+        lack = f"{name} was only reduced, so its quantiles are unknown; use 'sd', or put it in record="
+    elif not seeds:
+        lack = f"nothing says how many seeds have {name} in each trial; use 'sd', or put it in record="
+    if lack and kinds:
+        raise ValueError(f"band: {lack}")
+    if lack or kinds == []:
+        return [(mean, []) for mean in means]
+    sds = (result[f"{name}_sd"].isel(place).values for place in places)
+    return [
+        (mean, bands.from_moments(mean, sd, seeds, kinds or ["sd"], confidence))
+        for mean, sd in zip(means, sds, strict=True)
+    ]
+
+
+def _seeds_behind(result: Result, name: str) -> int:
+    """Of a reduced variable; or 0 if it may be NaN, and so be over fewer seeds than were run."""
+    if (origin := origin_of(result)) is None:
+        return 0
+    request = origin.request
+    models = (
+        request.grid.axes["model"].values.flat if "model" in request.grid.axes else [request.config.model]
+    )
+    known = variables_of({type(model) for model in models}).get(name)
+    return len(request.seeds) if known and "NaN" not in known.description else 0
+
+
+def _caption(data: xr.DataArray, shown: list[Band]) -> str:
+    if not shown:
+        return "Mean over seeds" if data.sizes.get("seed", 1) > 1 or meaning.is_reduced(data) else ""
+    centre = "Estimate" if shown[0].says == "its CI" else "Share" if data.dtype == bool else "Mean"
+    if len(shown) == 1:
+        return f"{centre}{' ' if shown[0].says[0] == '±' else ', and '}{shown[0].says}"
+    tones = ["pale", *["darker"] * (len(shown) - 2), "dark"]
+    return "\n".join([centre, *(f"{tone}: {band.says}" for tone, band in zip(tones, shown, strict=True))])
+
+
+def _draw(ax: Axes, x: Array, curve: Curve, look: dict[str, Any], *, dotted: bool) -> None:
+    """A point between gaps makes no line and no band, so it gets a dot and a bar."""
+    mean, shown = curve
+    dots = np.ones(len(x), bool) if dotted and len(x) <= MOST_MARKERS else _alone(mean)
+    marker: dict[str, Any] = {"marker": "o", "markersize": 3, "markevery": dots} if dots.any() else {}
+    ax.plot(x, mean, linewidth=1.4, **look, **marker)
+    for number, (_, low, high) in enumerate(shown):
+        alpha = 0.2 if len(shown) == 1 else 0.12 + 0.18 * number
+        ax.fill_between(x, low, high, color=look["color"], alpha=alpha, linewidth=0)
+        if (alone := _alone(low)).any():
+            ax.vlines(x[alone], low[alone], high[alone], color=look["color"], alpha=2 * alpha, linewidth=3)
+
+
+def _alone(values: Array) -> Array:
+    present = np.pad(np.isfinite(values), 1)
+    return present[1:-1] & ~present[:-2] & ~present[2:]
+
+
+def _trial_label(edges: Array, block: int) -> str:
+    if block == 1:
+        return "Trial"
+    sizes = np.diff(edges)
+    if (sizes[:-1] < block).any():
+        return f"Trial, in blocks of up to {block}"
+    return f"Trial, in blocks of {block}" + f" (the last has {sizes[-1]})" * int(sizes[-1] < block)
