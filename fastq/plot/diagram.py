@@ -74,7 +74,9 @@ def world(source: xr.Dataset | Config | World, ax: Axes | None = None) -> Axes:
         column=2 * radius + (2 * widest + 1.1 if widest else 0.45),
     )
     sheet = Sheet(places, radius, careful=len(moves) <= MOST_ROUTED)
-    notes = [Note(name, places[state], {"fontsize": 9}) for state, name in names.items()]
+    notes = [
+        Note(name, places[state], {"fontsize": 11 if len(name) < 4 else 9}) for state, name in names.items()
+    ]
     for state in names if when else ():
         if text := "\n".join([*marks[state], *([_pay(pays[state])] if pays.get(state) else [])]):
             notes.append(_note(sheet, text, places[state] - (radius + 0.08) * 1j, below=True))
@@ -165,7 +167,7 @@ def _wrapped(name: object) -> str:
 def _note(sheet: Sheet, text: str, at: complex, *, below: bool) -> Note:
     half = Box.around(text).half
     sheet.boxes.append(Box(at - 1j * half.imag if below else at + half.real, half))
-    return Note(text, at, {"va": "top"} if below else {"ha": "left"})
+    return Note(text, at, {"va": "top", "fontsize": 9} if below else {"ha": "left"})
 
 
 def _route(sheet: Sheet, moves: list[Arrow], texts: list[str]) -> list[Note]:
@@ -199,7 +201,7 @@ def _fitted(ax: Axes | None, sheet: Sheet) -> tuple[Axes, float]:
     x, y = ((part.min() - 0.1, part.max() + 0.1) for part in (points.real, points.imag))
     size, scale = np.array([x[1] - x[0], y[1] - y[0]]), 1.0
     if ax is not None:
-        grows = 1.15 if ax.figure.figure.get_layout_engine() else 1  # into the room that ticks would take
+        grows = 1.25 if ax.figure.figure.get_layout_engine() else 1  # into the room that ticks would take
         scale = min(1.15, *(grows * np.array(ax.bbox.size) / ax.figure.dpi / size))
     ax = axes_or_new(ax, (max(size[0] + 0.1, LEAST_WIDTH), size[1] + LEGEND_HEIGHT))
     ax.set(xlim=x, ylim=y, aspect="equal")

@@ -59,11 +59,14 @@ def _finds_room(ax: Axes, made: Legend) -> bool:
     names = [text.get_window_extent().y0 for text in ax.texts if text.get_gid() == PHASE_MARK]
     free = (min(names, default=ax.bbox.y1) - ax.bbox.y0) / ax.bbox.height
     made.set_bbox_to_anchor((0, 0, 1, free))
+    limits = ax.dataLim.get_points().copy()
     for _ in range(6):
         ax.update_datalim([(0, ax.dataLim.y1 + 0.15 * ax.dataLim.height)], updatex=False)
         ax.autoscale_view(scalex=False)
         if _fits_inside(ax, made):
             return True
+    ax.dataLim.set_points(limits)
+    ax.autoscale_view(scalex=False)
     return False
 
 
