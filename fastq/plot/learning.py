@@ -68,17 +68,18 @@ def visits(result: Result, ax: Axes | None = None) -> Axes:
     data = find(result, None, "visits")
     groups, ax = cells(data, ("seed", "state"), most=8), axes_or_new(ax)
     width, many = 0.8 / len(groups), data.sizes.get("seed", 1) > 1
-    says = "Mean and 95% interval" if many else None
     for number, (label, place) in enumerate(groups):
         positions = np.arange(data.sizes["state"]) + (number + 0.5) * width - 0.4
         mean = _mean(data.isel(place))
-        ax.bar(positions, mean, width, label=label or says, color=style(number)["color"])
+        ax.bar(positions, mean, width, label=label, color=style(number)["color"])
         if many:
             summary = stats.summarize(data.isel(place))
             ax.vlines(positions, *summary.sel(statistic=["low", "high"]).T, color="black", linewidth=1)
     label_states(ax.xaxis, data.state)
-    ax.set(xlabel="State", ylabel=quantity(data) or "Expected visits", xlim=(-0.6, data.sizes["state"] - 0.4))
-    add_legend(ax, says if len(groups) > 1 else None)
+    says = "Mean and 95% CI" if many else None
+    title = (quantity(data) or "Expected visits") + (f"\n{says}" if says and len(groups) == 1 else "")
+    ax.set(xlabel="State", ylabel=title, xlim=(-0.6, data.sizes["state"] - 0.4))
+    add_legend(ax, says)
     return ax
 
 
