@@ -4,7 +4,9 @@ A trial's choice is its first action, and a win is a trial whose total reward is
 is a share of the pairs of consecutive trials, and is NaN for an agent who has no such pair.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
+from functools import reduce
+from operator import or_
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,76 +18,84 @@ from fastq.worlds.world import World
 
 __all__ = ["lose_shift", "two_step_stay", "win_stay"]
 
-BYTE = 255  # pairs that are counted together, since bytes add many times faster than wider numbers
+BYTE = 255  # the most trials that are counted together, since bytes add many times faster than wider numbers
+CACHED = 2**18  # pairs of trials, of all agents, that are worked on together
+# From some trials' stays and wins to an event, and the conditions under which to count it.
+Split = Callable[[Array, Array, slice], tuple[Array, list[Array]]]
 TWO_STEP_LABELS = {"previous_reward": ["rewarded", "unrewarded"], "previous_transition": ["common", "rare"]}
 
 
 def win_stay(step_action: xr.DataArray, reward: xr.DataArray) -> xr.DataArray:
     """Share of wins after which the next trial's first action is the same."""
-    share = _share(_stays(step_action, reward), _before(reward, reward) > 0)
-    return _labelled(share, reward, "Win-stay")
+    shares = _shares(step_action, reward, lambda stays, won, _: (stays, [won]))
+    return _labelled(shares, reward, "Win-stay")
 
 
 def lose_shift(step_action: xr.DataArray, reward: xr.DataArray) -> xr.DataArray:
     """Share of losses after which the next trial's first action is another."""
-    share = _share(~_stays(step_action, reward), _before(reward, reward) <= 0)
-    return _labelled(share, reward, "Lose-shift")
+    shares = _shares(step_action, reward, lambda stays, won, _: (~stays, [~won]))
+    return _labelled(shares, reward, "Lose-shift")
 
 
 def two_step_stay(
     step_action: xr.DataArray, step_state: xr.DataArray, reward: xr.DataArray, common_state: xr.DataArray
 ) -> xr.DataArray:
     """Share of trials whose first action is the last trial's, by that trial's reward and transition."""
-    stays, won = _stays(step_action, reward), _before(reward, reward) > 0
-    first, reached = _before(step_action, reward), _before(step_state, reward, step=1)
-    agents = [dim for dim in reward.dims if dim != "trial"]
-    common = np.zeros_like(won)
-    for action, state in enumerate(common_state.variable.set_dims(["action", *agents]).values):
-        common |= (first == action) & (reached == state)
-    shares = [[_share(stays, paid & way) for way in (common, ~common)] for paid in (won, ~won)]
-    return _labelled(np.array(shares), reward, "Stay probability", **TWO_STEP_LABELS)
+    first, reached = _by_trial(step_action, reward), _by_trial(step_state, reward, step=1)
+    usual = common_state.variable.set_dims(["action", *_agents(reward)]).values
+
+    def split(stays: Array, won: Array, trials: slice) -> tuple[Array, list[Array]]:
+        ways = [(first[trials] == action) & (reached[trials] == state) for action, state in enumerate(usual)]
+        common = reduce(or_, ways)
+        rare, lost = ~common, ~won
+        return stays, [won & common, won & rare, lost & common, lost & rare]
+
+    return _labelled(_shares(step_action, reward, split), reward, "Stay probability", **TWO_STEP_LABELS)
+
+
+def _shares(step_action: xr.DataArray, reward: xr.DataArray, split: Split) -> Array:
+    """[condition, *agents]: how often an event comes under each condition."""
+    if step_action.dtype.kind != "i":
+        raise ValueError("step_action has been masked; choose trials with .sel(), or mask the answer")
+    first, paid = _by_trial(step_action, reward), _by_trial(reward, reward)
+    pairs, at_once = len(first) - 1, int(np.clip(CACHED // max(first[0].size, 1), 1, BYTE))
+    totals: Any = 0
+    for start in range(0, max(pairs, 1), at_once):
+        trials = slice(start, min(start + at_once, pairs))
+        event, conditions = split(first[1:][trials] == first[trials], paid[trials] > 0, trials)
+        counts = [[_count(event & given), _count(given)] for given in conditions]
+        totals += np.array(counts, np.int32)
+    with np.errstate(invalid="ignore"):
+        return totals[:, 0] / totals[:, 1]
+
+
+def _count(flags: Array) -> Array:
+    return np.add.reduce(flags.view(np.uint8), axis=0, dtype=np.uint8)
+
+
+def _agents(like: xr.DataArray) -> list[Hashable]:
+    return [dim for dim in like.dims if dim != "trial"]
 
 
 def _by_trial(values: xr.DataArray, like: xr.DataArray, step: int = 0) -> Array:
     """[trial, *agents], which is how they lie in memory."""
     if values.dims[: like.ndim] != like.dims or values.shape[: like.ndim] != like.shape:
         raise ValueError(f"{values.name} and {like.name} must have the same agents and trials")
-    return np.moveaxis(values.values[..., step] if "step" in values.dims else values.values, _axis(like), 0)
+    own = values.values[..., step] if "step" in values.dims else values.values
+    return np.moveaxis(own, like.dims.index("trial"), 0)
 
 
-def _axis(like: xr.DataArray) -> int:
-    return like.dims.index("trial")
-
-
-def _before(values: xr.DataArray, like: xr.DataArray, step: int = 0) -> Array:
-    return _by_trial(values, like, step)[:-1]
-
-
-def _stays(step_action: xr.DataArray, like: xr.DataArray) -> Array:
-    first = _by_trial(step_action, like)
-    return first[1:] == first[:-1]
-
-
-def _share(event: Array, given: Array) -> Array:
-    with np.errstate(invalid="ignore"):
-        return _count(event & given) / _count(given)
-
-
-def _count(flags: Array) -> Array:
-    total = np.zeros(flags.shape[1:])
-    for first in range(0, len(flags), BYTE):
-        total += flags[first : first + BYTE].view(np.uint8).sum(axis=0, dtype=np.uint8)
-    return total
-
-
-def _labelled(values: Array, like: xr.DataArray, long_name: str, **labels: list[str]) -> xr.DataArray:
-    agents = [dim for dim in like.dims if dim != "trial"]
+def _labelled(shares: Array, like: xr.DataArray, long_name: str, **labels: list[str]) -> xr.DataArray:
+    values = np.moveaxis(shares, 0, -1).reshape((*shares.shape[1:], *map(len, labels.values())))
     attrs = {"long_name": long_name, "units": "1"}
     # Without `fastpath`, xarray imports all of Dask to see whether this is its array.
-    variable = xr.Variable([*labels, *agents], np.asarray(values), attrs, fastpath=True)
-    kept = like.coords.to_dataset().drop_dims("trial", errors="ignore")
-    named = kept.assign_coords(labels).assign(share=variable.transpose(*agents, *labels))
-    return named["share"].rename(None)
+    variable = xr.Variable([*_agents(like), *labels], values, attrs, fastpath=True)
+    coords = {name: each for name, each in like.coords.variables.items() if "trial" not in each.dims}
+    indexes = {name: each for name, each in like.xindexes.items() if name in coords}
+    if labels:
+        own = xr.Coordinates(labels)
+        coords, indexes = coords | dict(own.variables), indexes | dict(own.xindexes)
+    return xr.DataArray(variable, xr.Coordinates(coords, indexes), variable.dims)
 
 
 def common_states(config: Config) -> Array:

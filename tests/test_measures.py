@@ -219,6 +219,21 @@ def test_the_fingerprint_is_the_same_elsewhere():
     assert python("-c", SCRIPT + show).strip() == digest_of(SCRIPT)
 
 
+def test_the_fingerprint_follows_a_module_to_what_is_used():
+    def with_helpers(source):
+        return digest_of(
+            f"import types; helpers = types.ModuleType('helpers'); exec({source!r}, vars(helpers))",
+            "apply = lambda module, x: module.scale(x)\nmeasure = lambda doses, m=helpers: apply(m, doses)",
+        )
+
+    source = "K, UNUSED = 2, 5\ndef scale(x): return K * x"
+    assert (
+        with_helpers(source.replace("5", "6"))
+        == with_helpers(source)
+        != with_helpers(source.replace("2", "3"))
+    )
+
+
 def share(events):
     return np.mean(events) if events else np.nan
 

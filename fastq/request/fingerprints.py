@@ -43,29 +43,31 @@ def is_library(module: str | None) -> bool:
 class Fingerprint:
     def __init__(self, function: Callable[..., Any]) -> None:
         self.modules: set[str] = set()  # the user's own, which a Dask worker may lack
-        self._hash = hashlib.sha256()
+        self._names: set[str] = set()  # that any of the code may ask of such a module
         self._open: list[int] = []  # so that recursion ends
-        self._functions: dict[Any, int] = {}  # so that a helper is read once
-        self._add(function)
+        self._has_module, known = True, -1
+        while self._has_module and known < len(self._names):  # a module's members bring more names
+            self._has_module, known, self._hash = False, len(self._names), hashlib.sha256()
+            self._functions: dict[Any, int] = {}  # so that a helper is read once
+            self._add(function)
         self.digest = self._hash.hexdigest()[:32]
 
     def _note(self, *facts: object) -> None:
         self._hash.update(ascii(facts).encode())
 
-    def _add(self, value: Any, names: tuple[str, ...] = ()) -> None:
-        """`names` are the attributes that may be asked of a module."""
+    def _add(self, value: Any) -> None:
         if type(value) in PLAIN:
             self._note(value)
         elif id(value) in self._open:
             self._note("again", self._open.index(id(value)))
         else:
             self._open.append(id(value))
-            for part in self._parts(value, names):
-                self._add(part, names)
+            for part in self._parts(value):
+                self._add(part)
             self._note("end")
             self._open.pop()
 
-    def _parts(self, value: Any, names: tuple[str, ...]) -> list[Any]:
+    def _parts(self, value: Any) -> list[Any]:
         if type(value) in (list, tuple):
             return [type(value).__name__, *value]
         if isinstance(value, set | frozenset):
@@ -78,7 +80,8 @@ class Fingerprint:
             if is_library(value.__name__):
                 return _library(value.__name__)
             self.modules.add(value.__name__)
-            return [(name, vars(value)[name]) for name in names if name in vars(value)]
+            self._has_module = True
+            return [(name, vars(value)[name]) for name in sorted(self._names & vars(value).keys())]
         if isinstance(value, FunctionType):
             return self._function(value)
         if isinstance(value, type):
@@ -110,9 +113,8 @@ class Fingerprint:
             if each.opname == "IMPORT_NAME":
                 with suppress(ImportError, ValueError):
                     scope[f"import {each.argval}"] = import_module(each.argval)
-        attributes = tuple(sorted({name for part in _nested(code) for name in part.co_names}))
-        self._add(sorted(scope.items(), key=lambda item: item[0]), attributes)
-        return [code, function.__defaults__, function.__kwdefaults__]
+        self._names |= {each.argval for each in used if isinstance(each.argval, str)}
+        return [code, function.__defaults__, function.__kwdefaults__, *sorted(scope.items())]
 
     def _state(self, value: Any) -> list[Any]:
         if isinstance(value, np.ndarray | np.generic):
