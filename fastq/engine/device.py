@@ -47,7 +47,10 @@ def find_device(name: str) -> type[Device]:
     if name != "cuda":
         return Cpu if name == "cpu" else Python
     if find_spec("numba_cuda") is None:
-        raise RuntimeError("device='cuda' needs numba-cuda; in fastq's folder, run: pip install '.[cuda]'")
+        raise RuntimeError(
+            "device='cuda' needs numba-cuda, on Python 3.14 or older; "
+            "in fastq's folder, run: pip install '.[cuda]'"
+        )
     from fastq.engine.cuda import Cuda
 
     return Cuda.find()
