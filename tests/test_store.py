@@ -148,7 +148,7 @@ def test_a_store_is_lazy_compressed_and_not_run_twice(path):
     result = fastq.simulate(seeds=2000, record=["q", "rpe"], store=path)
     assert not result.q.variable._in_memory
     before = contents(path)
-    assert sum(len(data) for data in before.values() if data) < result.nbytes * 2 / 3
+    assert sum(len(data) for data in before.values() if data) < result.nbytes / 2
     with counting() as regions:
         assert_same_bits(fastq.simulate(seeds=2000, record=["rpe", "q"], store=path), result)
     assert (regions, contents(path)) == ([], before)

@@ -26,7 +26,7 @@ from fastq.arrays import Array
 from fastq.storage.files import Damaged, drafting
 from fastq.storage.tiling import Region, Tiling, shape_of
 
-LEVEL = -30  # three times as fast as Zstandard's level 1, which would hold the kernels back
+LEVEL = -10  # Zstandard's level 1 would hold the kernels back, and lower levels than this gain no time
 TAG_BYTES, CHECKSUM_BYTES = 16, 4
 ABSENT = 2**64 - 1  # in the index, for a block beyond the array's edge
 MOST_READERS = 8
