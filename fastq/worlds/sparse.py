@@ -32,11 +32,13 @@ class SparseValues:
         # A set of states that is never left makes the matrix singular as γ nears 1. So one of
         # its states is pinned, and is valued by what a round trip from it pays and leaks.
         self.pins = _one_of_each_closed_set(self.moves) if leak.min() < SLIGHT_LEAK else np.empty(0, int)
-        free = ~np.isin(source, self.pins)
+        free = ~np.isin(source, self.pins) if len(self.pins) else slice(None)
         self.source, self.target, self.weights = source[free], target[free], moves[free]
         self.free_leak = self._pinned(leak, 1)
         self.diagonal = self.free_leak + np.bincount(self.source, self.weights, len(leak))
-        others = csr_array((self.weights, (self.source, self.target)), shape=self.moves.shape)
+        others = self.moves
+        if len(self.pins):
+            others = csr_array((self.weights, (self.source, self.target)), shape=others.shape)
         self.matrix = diags_array(self.diagonal, format="csr") - others
 
     def solve(self, rewards: Array, gross: Array) -> tuple[Array, Array]:
