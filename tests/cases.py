@@ -15,9 +15,10 @@ LEARNERS = [
 ]
 
 
-def random_world(seed, actions, most_outcomes, reward_seed=0):
+def random_world(seed, actions, most_outcomes, reward_seed=0, states=None):
     rng, rewards = np.random.default_rng(seed), np.random.default_rng([seed, reward_seed])
-    states = int(rng.integers(2, 9))
+    drawn = int(rng.integers(2, 9))
+    states = states or drawn
     transitions = []
     for state, action in np.ndindex(states, actions):
         first = state == action == 0
@@ -40,11 +41,11 @@ def random_world(seed, actions, most_outcomes, reward_seed=0):
     return World(transitions=transitions, states=range(states), actions=range(actions), start=start)
 
 
-def random_config(seed, protocol, learner, strategy, actions=5, most_outcomes=3):
+def random_config(seed, protocol, learner, strategy, actions=5, most_outcomes=3, states=None):
     """Phases are listed out of order, and touch every kind of field."""
     u = np.random.default_rng(seed).uniform
     return Config(
-        world=random_world(seed, actions, most_outcomes),
+        world=random_world(seed, actions, most_outcomes, 0, states),
         protocol=protocol,
         learner=learner,
         exploration_strategy=strategy,
@@ -64,7 +65,7 @@ def random_config(seed, protocol, learner, strategy, actions=5, most_outcomes=3)
         phases=[
             Phase(
                 start=14,
-                world=random_world(seed, actions, most_outcomes, 1),
+                world=random_world(seed, actions, most_outcomes, 1, states),
                 natural_reward=u(),
                 addicted=True,
             ),

@@ -108,13 +108,21 @@ def test_a_worker_with_a_disk_of_its_own_is_refused(client, tmp_path, monkeypatc
     assert not any(tmp_path.iterdir())
 
 
+async def _target(scheduler):
+    """Asked on the scheduler's own loop, where its tasks hold still."""
+    return scheduler.adaptive_target()
+
+
 def test_an_adaptive_cluster_is_shown_enough_work_to_grow(client):
     client.wait_for_workers(2)
     jobs = (lambda _: time.sleep(0.1) for _ in range(1000))
     outcomes = Cluster(Request(seeds=1, record=["q_final"]), "cpu", client).map(jobs)
     for _ in range(4):
         next(outcomes)
-    wanted = client.cluster.scheduler.adaptive_target()
+    # The scheduler hears of the tasks, and of how long they take, a little after the client does.
+    scheduler, deadline = client.cluster.scheduler, time.monotonic() + 20
+    while (wanted := client.sync(_target, scheduler)) <= 4 and time.monotonic() < deadline:
+        time.sleep(0.05)
     outcomes.close()
     assert wanted > 4
 

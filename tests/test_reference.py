@@ -36,9 +36,13 @@ def test_chain(name):
     seeds=st.lists(st.integers(0, 2**63 - 1), min_size=2, max_size=10, unique=True),
 )
 def test_random_world(name, world, seeds):
-    assert_matches(random_config(world, *WORLDS[name]), seeds)
+    # Sizes and options need kernels of their own, so they change from name to name.
+    number = list(WORLDS).index(name)
+    config = random_config(world, *WORLDS[name], states=2 + number % 7)
+    assert_matches(config.replace(surge_on="drug" if number % 3 else "all"), seeds)
 
 
+@settings(max_examples=8)  # each of these worlds is compiled into its kernel
 @given(world=st.integers(0, 2**32))
 def test_random_world_without_chance(world):
     assert_matches(random_config(world, "sweep", "q_learning", "epsilon_greedy", most_outcomes=1), [0, 1])

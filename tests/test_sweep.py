@@ -2,15 +2,16 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
-from hypothesis import given
-from hypothesis import strategies as st
 
 import fastq
 from fastq import Config, Phase, worlds
 from fastq.run import chunks
 from tests.helpers import assert_same_bits
 
-BASE = Config(if_natural=True, num_trials=20, phases=[Phase(name="relapse", start=10, drug_reward=3)])
+# Left unset, the float type would depend on the whole sweep.
+BASE = Config(
+    if_natural=True, num_trials=20, dtype="float32", phases=[Phase(name="relapse", start=10, drug_reward=3)]
+)
 RECORD = ["q_final", "mean_rpe", "visits", "regret", "found_trial"]
 OPTIONS = {
     "alpha": [0.05, 1 / 3, 1],
@@ -29,7 +30,17 @@ OPTIONS = {
     "surge_on": ["all", "drug"],
     "rollout_steps": [5, 100],
 }
-FIELDS = st.lists(st.sampled_from(list(OPTIONS)), min_size=1, max_size=3, unique=True)
+# Each set of lane fields needs kernels of its own, so grids, designs and cohorts share these.
+FIELDS = [
+    ("alpha", "initial_q"),
+    ("reward_states",),
+    ("gamma", "drug_reward", "rollout_steps"),
+    ("relapse_start", "natural_onset", "relapse_epsilon"),
+    ("if_natural", "natural_reward_boost"),
+    ("epsilon_decay", "exploration_strategy"),
+    ("surge_on", "addicted"),
+]
+assert {name for fields in FIELDS for name in fields} == set(OPTIONS)
 
 
 @pytest.fixture(autouse=True, scope="module")
@@ -44,7 +55,8 @@ def alone(seeds, **changes):
     return fastq.simulate(BASE.replace(**changes), seeds=seeds, record=RECORD)
 
 
-@given(fields=FIELDS, seeds=st.sampled_from([1, 3, 37]))
+@pytest.mark.parametrize("seeds", [1, 3, 37])
+@pytest.mark.parametrize("fields", FIELDS, ids=" ".join)
 def test_each_cell_of_a_grid_equals_its_own_run(fields, seeds):
     result = fastq.simulate(BASE, seeds=seeds, sweep={name: OPTIONS[name] for name in fields}, record=RECORD)
     assert result.regret.dims == (*fields, "seed")
@@ -55,7 +67,8 @@ def test_each_cell_of_a_grid_equals_its_own_run(fields, seeds):
         )
 
 
-@given(fields=FIELDS, dim=st.sampled_from(["seed", "sample"]))
+@pytest.mark.parametrize("dim", ["seed", "sample"])
+@pytest.mark.parametrize("fields", FIELDS, ids=" ".join)
 def test_each_point_of_a_design_or_cohort_equals_its_own_run(fields, dim):
     rng, labels = np.random.default_rng(0), list(range(100, 111))
     values = {

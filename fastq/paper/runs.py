@@ -31,27 +31,23 @@ class Runs(NamedTuple):
         early = {name: values for name, values in settings.items() if name != "natural_onset"}
         long = {name: values for name, values in early.items() if name != "rollout_stops_at_end"}
 
-        def addicted(strategy: str) -> xr.Dataset:
-            parts = []
+        def errors(strategy: str, addicted: bool) -> xr.Dataset:
+            # Both groups record the same, so that they share their kernels.
+            parts, record = [], ["rpe_roughness", "mean_rpe"]
             for first in seeds[::SEEDS_AT_ONCE]:
                 some = seeds[first : first + SEEDS_AT_ONCE]
-                part = run(
-                    strategy, long, some, ["rpe_roughness", "mean_rpe"], device, num_trials=LONG_TRIALS
-                )
+                part = run(strategy, long, some, record, device, num_trials=LONG_TRIALS, addicted=addicted)
                 parts.append(part[["rpe_roughness"]].assign(rises_and_falls=_rises_and_falls(part.mean_rpe)))
             return xr.concat(parts, "seed")
 
         outcomes = ["q_final", "found_natural", "drug_share", "natural_share"]
-        control = {"num_trials": LONG_TRIALS, "addicted": False}
         return cls(
             plain={each: run(each, early, seeds, ["q_final", "drug_share"], device) for each in EXPLORERS},
             natural={
                 each: run(each, settings, seeds, outcomes, device, if_natural=True) for each in EXPLORERS
             },
-            addicted={each: addicted(each) for each in STRATEGIES},
-            control={
-                each: run(each, long, seeds, ["rpe_roughness"], device, **control) for each in STRATEGIES
-            },
+            addicted={each: errors(each, addicted=True) for each in STRATEGIES},
+            control={each: errors(each, addicted=False) for each in STRATEGIES},
             walk=walk,
         )
 
