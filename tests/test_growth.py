@@ -12,7 +12,7 @@ from fastq.run.chunks import LEAST_STRIDE
 from tests.helpers import assert_same_bits, contents
 from tests.test_store import STUDY, agents_in, assert_same_result, counting, interrupt, small_pieces
 
-ALPHAS = np.random.default_rng(0).uniform(size=6000)
+ALPHAS = np.random.default_rng(0).uniform(0.01, 0.9, 6000)
 LABELS = np.random.default_rng(1).permutation(10**5)[:6000]
 KINDS = {
     "one cell": lambda count: {"seeds": count, "sweep": {}},
@@ -69,6 +69,16 @@ def test_a_store_that_outgrows_its_files_is_cut_anew(path, small, tmp_path):
     assert min(region[-1].start for region in regions) == 640
     assert_same_bits(grown, fastq.simulate(**study | {"seeds": 25_000}, store=tmp_path / "once.zarr"))
     assert len(contents(path)) == len(contents(tmp_path / "once.zarr"))
+
+
+def test_new_agents_that_need_float64_do_not_join_float32_unasked(path):
+    alphas = xr.DataArray([0.1, 0.2, 1e-6], dims="seed")
+    fastq.simulate(**STUDY | {"seeds": 2, "sweep": {"alpha": alphas[:2]}}, store=path)
+    more = STUDY | {"seeds": 3, "sweep": {"alpha": alphas}}
+    with pytest.raises(FileExistsError, match="gets float64; choose another path, or set dtype='float32'"):
+        fastq.simulate(**more, store=path)
+    more["config"] = more["config"].replace(dtype="float32")
+    assert_same_bits(fastq.simulate(**more, store=path), fastq.simulate(**more))
 
 
 def test_an_unfinished_store_grows(path, small):

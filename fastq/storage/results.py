@@ -131,6 +131,11 @@ def check_same(path: Path, saved: xr.Dataset, request: Request, *, may_grow: boo
             ):
                 here["sweep"][name] = there["sweep"][name]
     if differences := _differences(there, here):
+        if len(differences) == 1 and earlier.dtype != request.dtype and request.grid.config.dtype is None:
+            raise FileExistsError(
+                f"{path} is in {earlier.dtype}, but this request, with dtype unset, gets {request.dtype}; "
+                f"choose another path, or set dtype={earlier.dtype!r} to go on with this one"
+            )
         raise FileExistsError(f"{path} holds a different request: {'; '.join(differences[:5])}")
     described = models_of(saved)
     for name, description in request.models.items():
