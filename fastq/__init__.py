@@ -11,6 +11,7 @@ from fastq.models.declarations import Memory, Option, Parameter
 from fastq.models.model import Model, Step
 from fastq.models.policies import epsilon_greedy, fma, greedy, softmax
 from fastq.request.measures import MeasureError
+from fastq.request.recipes import Blocks, Draw, Drift
 from fastq.run.simulate import simulate
 from fastq.storage.origin import request_of
 from fastq.storage.results import open
@@ -22,7 +23,10 @@ if TYPE_CHECKING:
     from fastq import plot, stats
 
 __all__ = [
+    "Blocks",
     "Config",
+    "Draw",
+    "Drift",
     "MeasureError",
     "Memory",
     "Model",

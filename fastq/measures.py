@@ -100,7 +100,7 @@ def _labelled(shares: Array, like: xr.DataArray, long_name: str, **labels: list[
 
 def common_states(config: Config) -> Array:
     """For each action, the state that it most often leads to from the start."""
-    first, *others = map(_common_states, _worlds(config))
+    first, *others = map(_common_states, config.worlds)
     if any(not np.array_equal(first, other) for other in others):
         raise ValueError("a phase changes which transitions are common")
     return first
@@ -108,19 +108,15 @@ def common_states(config: Config) -> Array:
 
 def _common_states(world: World) -> Array:
     edges, (states, actions) = world.edges, world.shape
-    own = edges.cell // actions == _start(world)
+    own = edges.pair // actions == _start(world)
     if edges.terminal[own].any():
         raise ValueError("it needs trials of two steps, and here the first can be the last")
     chances = np.zeros((actions, states))
-    np.add.at(chances, (edges.cell[own] % actions, edges.next_state[own]), edges.probability[own])
+    np.add.at(chances, (edges.pair[own] % actions, edges.next_state[own]), edges.probability[own])
     tied = np.isclose(chances, chances.max(axis=1, keepdims=True)).sum(axis=1) > 1
     for action in np.flatnonzero(tied & chances.any(axis=1)):
         raise ValueError(f"action {world.action_labels[action]!r} has no one likeliest next state")
     return chances.argmax(axis=1).astype(np.int32)
-
-
-def _worlds(config: Config) -> list[World]:
-    return [config.task, *(phase.world for phase in config.phases if phase.world)]
 
 
 def _start(world: World) -> int:
@@ -133,7 +129,7 @@ def _start(world: World) -> int:
 def _check_choice(config: Config) -> None:
     if config.protocol != "walk":
         raise ValueError("it needs protocol='walk', as a sweep acts in every state and has no one choice")
-    if len(set(map(_start, _worlds(config)))) > 1:
+    if len(set(map(_start, config.worlds))) > 1:
         raise ValueError("a phase moves the start, so the trials' first actions are not one choice")
     if config.task.shape[1] < 2:
         raise ValueError("it needs two actions or more to choose from")

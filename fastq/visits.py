@@ -1,7 +1,6 @@
 """The paper's visit counts: its random walk, and sampled rollouts of trained agents."""
 
 from collections.abc import Callable, Iterable
-from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,7 @@ import xarray as xr
 from fastq.arrays import Array
 from fastq.config import Config
 from fastq.models import TD
+from fastq.request.schedule import final_world
 from fastq.request.seeds import as_array, check_seeds
 from fastq.request.variables import VARIABLES
 from fastq.storage.origin import Origin
@@ -22,7 +22,7 @@ def greedy_policy(q: xr.DataArray, tie_break: str = "random") -> xr.DataArray:
     """The chance of each action for an agent that follows its action values."""
     if "action" not in q.dims:
         raise ValueError(f"needs action values, such as q_final, but has the dimensions {q.dims}")
-    best = q == q.max("action", skipna=False)
+    best = q == q.max("action")
     if TD.tie_break.check("tie_break", tie_break) == "first":
         best &= best.cumsum("action") == 1
     return (best / best.sum("action")).drop_attrs(deep=False)
@@ -69,14 +69,15 @@ def sampled(result: xr.Dataset, rollouts: int = 10_000) -> xr.DataArray:
     for place in np.ndindex(q.shape[:-2]):
         own_origin = origin.at(dict(zip(q.dims, place, strict=False)))
         world, steps, stops = own_origin.setting(
-            "worlds or rollouts", attrgetter("task", "rollout_steps", "rollout_stops_at_end")
+            "worlds or rollouts",
+            lambda config: (final_world(config), config.rollout_steps, config.rollout_stops_at_end),
         )
         if any(set(labels) != set(q[dim].values) for dim, labels in world.coords.items()):
             raise ValueError(
                 "rollouts need all of the world's states and actions, and the result has lost some"
             )
         own = q[place].sel(world.coords)
-        if own.isnull().any():
+        if (own.isnull() & world.available).any():
             raise ValueError(f"{source} is NaN for seed {own.seed.item()}, which so has no policy")
         policy = (
             own
@@ -114,10 +115,10 @@ def _visits(
     stops: bool = False,
 ) -> Array:
     edges, (states, actions) = world.edges, world.shape
-    state = edges.cell // actions
+    state = edges.pair // actions
     column = np.arange(len(state)) - np.searchsorted(state, state)
     chances, after = np.zeros((states, column.max() + 1)), np.full((states, column.max() + 1), states)
-    chances[state, column] = policy.ravel()[edges.cell] * edges.probability
+    chances[state, column] = policy.ravel()[edges.pair] * edges.probability
     after[state, column] = np.where(
         edges.terminal | (stops & (edges.next_state == states - 1)), states, edges.next_state
     )

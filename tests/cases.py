@@ -89,6 +89,35 @@ def random_config(seed, protocol, learner, strategy, actions=5, most_outcomes=3,
     )
 
 
+def parametric_world(seed, states, actions, name="world"):
+    """With formulas, zero chances at the ends of their ranges, and unavailable actions."""
+    rng = np.random.default_rng([seed, len(name)])
+    unavailable = {
+        state: rng.permutation(actions)[: rng.integers(actions)].tolist() for state in range(states)
+    }
+    transitions = [
+        {"state": state, "action": action, "next_state": int(rng.integers(states)), "probability": chance}
+        | {"reward": [rng.normal(), "pay", "p * pay - cost"][rng.integers(3)], "terminal": rng.random() < 0.2}
+        | {["drug", "natural"][rng.integers(2)]: rng.random() < 0.4}
+        for state in range(states)
+        for action in range(actions)
+        if action not in unavailable[state]
+        for chance in [[1], [0.3, 0.7], ["p", "rest"], ["rest", "p / 2", "(1 - r) / 2"]][
+            rng.integers(4) if state else 3
+        ]
+    ]
+    transitions[0]["reward"] = "p * pay - cost"
+    return World(
+        transitions=transitions,
+        parameters={"p": 0.6, "r": 0.3, "pay": -1.5, "cost": 0.2},
+        unavailable=unavailable,
+        states=range(states),
+        actions=range(actions),
+        start={0: 0.5, states - 1: 0.5} if states > 1 else {0: 1},
+        name=name,
+    )
+
+
 def chain(**fields):
     return Config(**{"if_natural": True, "num_trials": 30, "dtype": "float64"} | fields)
 

@@ -39,6 +39,11 @@ def sample(probabilities, draw):
     raise AssertionError("the probabilities do not sum to 1")
 
 
+def offered(q, outcomes):
+    """Q, with -inf for the actions that cannot be taken."""
+    return np.where([[bool(options) for options in row] for row in outcomes], q, -math.inf).tolist()
+
+
 def greedy(q, c):
     best = [a for a, value in enumerate(q) if value == max(q)]
     best = best[:1] if c.tie_break == "first" else best
@@ -49,7 +54,8 @@ def policy(q, c):
     if c.exploration_strategy == "greedy":
         return greedy(q, c)
     if c.exploration_strategy == "epsilon_greedy":
-        return [c.epsilon / len(q) + (1 - c.epsilon) * p for p in greedy(q, c)]
+        evenly = np.isfinite(q) / np.isfinite(q).sum()
+        return list(c.epsilon * evenly + (1 - c.epsilon) * np.array(greedy(q, c)))
     weights = [math.exp((value - max(q)) / c.temperature) for value in q]  # equation 6
     return [weight / sum(weights) for weight in weights]
 
@@ -59,10 +65,12 @@ def settings(config, trial):
     c = SimpleNamespace(**dict(config), natural_reward=config.drug_reward * config.natural_reward_boost)
     if config.world:
         c.drug_reward = c.natural_reward = None
+        vars(c).update(config.world.parameters)
     for phase in sorted(config.phases, key=lambda phase: phase.start):
         if phase.start <= trial < (phase.end or math.inf):
             if phase.world:
                 c.drug_reward = c.natural_reward = None
+                vars(c).update(phase.world.parameters)
             vars(c).update({field: value for field, value in phase if value is not None})
     return c
 
@@ -85,10 +93,16 @@ def task(c, trial):
     outcomes = [[[] for _ in c.world.actions] for _ in c.world.states]
     for t in c.world.transitions:
         override = c.drug_reward if t.drug else c.natural_reward if t.natural else None
-        reward = t.reward if override is None else override
+        reward = eval(str(t.reward), {}, vars(c)) if override is None else override
+        chance = math.nan if t.probability == "rest" else eval(str(t.probability), {}, vars(c))
         outcomes[t.state][t.action].append(
-            Outcome(t.probability, t.next_state, reward, t.drug, t.natural, t.terminal)
+            Outcome(chance, t.next_state, reward, t.drug, t.natural, t.terminal)
         )
+    for options in (options for row in outcomes for options in row):
+        rest = 1 - np.nansum([each.probability for each in options])
+        options[:] = [
+            each._replace(probability=rest) if math.isnan(each.probability) else each for each in options
+        ]
     return outcomes, [c.world.start.get(state, 0) for state in c.world.states]
 
 
@@ -100,18 +114,20 @@ def run_trial(q, c, surge, seed, trial):
     for step in range(c.steps_per_trial if walks else len(q)):
         state = state if walks else step
         action = (
-            sample(policy(q[state], c), uniform(seed, trial, step, CHOICE)) if planned is None else planned
+            sample(policy(offered(q, outcomes)[state], c), uniform(seed, trial, step, CHOICE))
+            if planned is None
+            else planned
         )
         options = outcomes[state][action]
         outcome = options[sample([each.probability for each in options], uniform(seed, trial, step, OUTCOME))]
 
-        following = q[outcome.after]
+        following = offered(q, outcomes)[outcome.after]
         if outcome.terminal:
             future = 0
         elif c.learner == "q_learning":
             future = max(following)
         elif c.learner == "expected_sarsa":
-            future = sum(p * value for p, value in zip(policy(following, c), following, strict=True))
+            future = sum(p * value for p, value in zip(policy(following, c), following, strict=True) if p)
         else:
             planned = sample(policy(following, c), uniform(seed, trial, step + 1, CHOICE))
             future = following[planned]
@@ -145,8 +161,13 @@ def found_natural(q, c, outcomes):
 
     def found(goal):
         rows = [[chance(goal, options) for options in actions] for actions in outcomes]
-        taken = [[x for x, p in zip(row, greedy(q[s], c), strict=True) if p] for s, row in enumerate(rows)]
-        return all(math.isclose(min(own), max(row)) for own, row in zip(taken, rows, strict=True))
+        taken = [
+            [x for x, p in zip(row, greedy(offered(q, outcomes)[s], c), strict=True) if p]
+            for s, row in enumerate(rows)
+        ]
+        return np.any(rows) and all(
+            math.isclose(min(own), max(row)) for own, row in zip(taken, rows, strict=True)
+        )
 
     return any(map(found, marked(c, outcomes, "natural")))
 
@@ -165,14 +186,14 @@ def assess(q, c, outcomes, start):
         for o in outcomes[s][a]:
             moves[s, a, o.after] += o.probability * (not o.terminal)
             rewards[s, a] += o.probability * o.reward
-    pi = np.array([greedy(row, c) for row in q])
+    pi = np.array([greedy(row, c) for row in offered(q, outcomes)])
     step = np.einsum("sa,sat->st", pi, moves)
     stopping = step * (np.arange(states) < states - c.rollout_stops_at_end)
     visits = sum(start @ np.linalg.matrix_power(stopping, n) for n in range(c.rollout_steps))
 
-    best = np.zeros(states)
+    best, absent = np.zeros(states), np.array(offered(0, outcomes))
     for _ in range(1000):
-        best = (optimal_q := rewards + c.gamma * moves @ best).max(axis=1)
+        best = (optimal_q := rewards + c.gamma * moves @ best + absent).max(axis=1)
     own = best  # follow the policy for a rollout, and act optimally afterwards
     for _ in range(c.rollout_steps):
         own = (pi * rewards).sum(axis=1) + c.gamma * step @ own
@@ -201,11 +222,12 @@ def simulate(config, seed):
     """Every variable of one agent."""
     outcomes, _ = task(settings(config, 0), 0)
     q = [[config.initial_q] * len(outcomes[0]) for _ in outcomes]
-    longest = config.steps_per_trial if config.protocol == "walk" else len(q)
+    longest = config.steps
     history, found = defaultdict(list), []
     surge_left = epsilon_left = temperature_left = 1
     for trial in range(config.num_trials):
         c = settings(config, trial)
+        outcomes, _ = task(c, trial)
         c.epsilon, c.temperature = c.epsilon * epsilon_left, c.temperature * temperature_left
         surge = c.initial_dopamine_surge * surge_left
         updates = list(run_trial(q, c, surge, seed, trial))
@@ -219,12 +241,16 @@ def simulate(config, seed):
         padded = updates + [PADDING] * (longest - len(updates))
         row = {f"step_{part}": [update[place] for update in padded] for place, part in enumerate(TRACE)}
         row |= {
-            "q": np.array(q),
+            "q": np.nan_to_num(offered(q, outcomes), neginf=np.nan),
             "rpe": rpe,
             "surge": surge,
             "steps": len(updates),
             "choices": np.bincount([update[1] for update in updates], minlength=len(q[0])),
             "doses": sum(update[4] for update in updates),
+            "natural_rewards": sum(update[5] for update in updates),
+            "choices_by_state": np.histogram2d(
+                *np.array(updates)[:, :2].T, np.shape(q), [[0, n] for n in np.shape(q)]
+            )[0],
             "reward": sum(update[2] for update in updates),
         }
         for name, value in (row | {"mean_rpe": statistics.fmean(update[3] for update in updates)}).items():
@@ -235,7 +261,7 @@ def simulate(config, seed):
     return {
         **history,
         **assess(q, c, *task(c, trial)),
-        "q_final": q,
+        "q_final": history["q"][-1],
         "surge_final": surge,
         "found_natural": found[-1],
         "found_trial": next((t for t in range(len(found)) if all(found[t:])), np.nan),

@@ -32,7 +32,7 @@ def judge(**fields):
 
 
 def optima_of(world, **options):
-    return Optima(world, np.arange(len(world.edges.cell)), **options)
+    return Optima(world, np.arange(len(world.edges.pair)), **options)
 
 
 def solve(world, gamma):

@@ -54,7 +54,7 @@ def test_the_chain_from_arrays_is_the_chain():
     )
     world = world.replace(drug_states=[0, 9], natural_states=[5])
     assert_same_bits(
-        fastq.simulate(Config(world=world, protocol="sweep"), seeds=50),
+        fastq.simulate(Config(world=world, protocol="sweep"), seeds=50).drop_vars(["choices", "doses"]),
         fastq.simulate(Config(if_natural=True), seeds=50),
     )
 

@@ -28,11 +28,11 @@ class Task(NamedTuple):
 
 def tabulate(world: fastq.World) -> Task:
     edges = world.edges
-    outcome = np.arange(len(edges.cell)) - np.searchsorted(edges.cell, edges.cell)
+    outcome = np.arange(len(edges.pair)) - np.searchsorted(edges.pair, edges.pair)
 
     def table(values: np.ndarray, dtype: type) -> np.ndarray:
         dense = np.zeros((np.prod(world.shape), outcome.max() + 1), dtype)
-        dense[edges.cell, outcome] = values
+        dense[edges.pair, outcome] = values
         return dense.reshape(*world.shape, -1)
 
     return Task(

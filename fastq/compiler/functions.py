@@ -12,7 +12,16 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from fastq.compiler import graph
 from fastq.compiler.errors import ModelError
-from fastq.compiler.standins import FUNCTIONS, StandIn, call, forbid, holds_stand_in, node_of, unsupported
+from fastq.compiler.standins import (
+    FUNCTIONS,
+    StandIn,
+    Wrapper,
+    call,
+    forbid,
+    holds_stand_in,
+    node_of,
+    unsupported,
+)
 
 LARGEST_PRODUCT = 8  # a whole exponent up to this becomes multiplications
 
@@ -148,8 +157,8 @@ FUNCTIONS |= {
     "astype": _array,
     "stack": _array,
     "full_like": _full_like,
-    "zeros_like": partial(_full_like, fill_value=False),
-    "ones_like": partial(_full_like, fill_value=True),
+    "zeros_like": lambda like, dtype=None: _full_like(like, False, dtype),
+    "ones_like": lambda like, dtype=None: _full_like(like, True, dtype),
     "shape": lambda x: x.shape,
     "ndim": lambda x: x.ndim,
     "size": lambda x: x.size,
@@ -172,18 +181,24 @@ class _NumPy:
     def full(self, shape: Any, fill_value: Any, dtype: Any = None) -> StandIn:
         return _full_like(np.zeros(shape), fill_value, dtype or _array(fill_value).dtype)
 
-    def array(self, value: Any, dtype: Any = None) -> StandIn:
-        return _array(value, dtype)
+    def array(self, value: Any, dtype: Any = None) -> Any:
+        return value.copy() if isinstance(value, Wrapper) else _array(value, dtype)
 
-    def asarray(self, value: Any, dtype: Any = None) -> StandIn:
-        return value if isinstance(value, StandIn) and dtype in (None, value.dtype) else _array(value, dtype)
+    def asarray(self, value: Any, dtype: Any = None) -> Any:
+        return (
+            value
+            if isinstance(value, StandIn | Wrapper) and dtype in (None, value.dtype)
+            else _array(value, dtype)
+        )
 
 
 def _extreme(plain: Callable[..., Any], beats: Callable[..., Any], *args: Any, **keywords: Any) -> Any:
     """Python's own would branch at each comparison, and a row of ten would have 512 paths."""
     if keywords or not args:
         return plain(*args, **keywords)
-    if len(args) == 1 and isinstance(row := args[0], StandIn) and row.ndim == 1 and not node_of(row).risky:
+    row: Any = args[0]
+    is_row = len(args) == 1 and isinstance(row, StandIn | Wrapper) and row.ndim == 1
+    if is_row and (isinstance(row, Wrapper) or not node_of(row).risky):
         return getattr(row, plain.__name__)()
     entries = list(args[0] if len(args) == 1 else args)
     if not holds_stand_in(entries) or any(isinstance(each, list | tuple) for each in entries):

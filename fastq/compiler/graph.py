@@ -93,7 +93,7 @@ def make(op: str, args: tuple[Node, ...], detail: Any, shape: Shape, kind: Kind,
 
 
 def leaf(op: str, name: str, kind: Kind = "float", shape: Shape = (), bounds: Bounds = (0, 1)) -> Node:
-    """A "parameter", an "input", or a "memory" as it is before the traced call."""
+    """A "parameter", an "input", a "table" that all agents share, or a "memory" as it is before the call."""
     return make(op, (), name, shape, kind, bounds)
 
 

@@ -105,6 +105,8 @@ class Lowering:
         match node.op:
             case "input":
                 return self.inputs[node.detail]
+            case "table":
+                return self.inputs[node.detail](Table(0, node.shape, "").offset(position))
             case "memory":
                 return self.rows[self.tables[node.detail], *position]
             case "broadcast":

@@ -24,6 +24,8 @@ def active_path() -> Path:
 
 
 def node_of(value: Any) -> Node:
+    if isinstance(value, Wrapper):
+        return node_of(value.values)
     if isinstance(value, StandIn):
         if value.path is not active_path():
             raise ModelError("this value was kept from an earlier call; keep it in a fastq.Memory")
@@ -41,6 +43,8 @@ def holds_stand_in(value: Any) -> bool:
 
 def as_array(value: Any) -> Any:
     """A stand-in while a function is being traced, and otherwise a NumPy array."""
+    if isinstance(value, Wrapper):
+        return value.values
     if isinstance(value, StandIn):
         return value
     return np.asarray(value) if current_path.get() is None else StandIn(node_of(value))
@@ -69,6 +73,18 @@ def forbid(fault: Any, problem: str, line: Line | None = None) -> None:
 def unsupported(name: str) -> NoReturn:
     usable = "where, exp, log, tanh, sqrt, sign, clip, maximum, minimum, sum, mean, max, argmax or @"
     raise ModelError(f"{name} cannot be used in a model; write it with arithmetic and NumPy's {usable}")
+
+
+def check_plain_call(ufunc: np.ufunc, method: str, others: dict[str, Any]) -> None:
+    if method != "__call__" or others:
+        unsupported(f"np.{ufunc.__name__}" + (f" with {next(iter(others))}=" if others else f".{method}"))
+
+
+class Wrapper(NDArrayOperatorsMixin):
+    """Holds a stand-in or an array, and takes over NumPy's functions from it."""
+
+    values: Any
+    __getattr__: Callable[[str], Any]
 
 
 class StandIn(NDArrayOperatorsMixin):
@@ -106,8 +122,9 @@ class StandIn(NDArrayOperatorsMixin):
     def __array_ufunc__(
         self, ufunc: np.ufunc, method: str, *args: Any, out: Any = None, **others: Any
     ) -> Any:
-        if method != "__call__" or others:
-            unsupported(f"np.{ufunc.__name__}" + (f" with {next(iter(others))}=" if others else f".{method}"))
+        if any(isinstance(each, Wrapper) for each in (*args, *(out or ()))):
+            return NotImplemented
+        check_plain_call(ufunc, method, others)
         result = self.__array_function__(ufunc, (), args, {})
         if out is None or np.ndim(target := out[0]) == 0:
             return result
@@ -119,6 +136,8 @@ class StandIn(NDArrayOperatorsMixin):
         return target
 
     def __array_function__(self, function: Any, types: Any, args: Any, keywords: Any) -> Any:
+        if any(issubclass(each, Wrapper) for each in types):
+            return NotImplemented
         if function.__name__ not in FUNCTIONS or "." in getattr(function, "__module__", ""):
             unsupported(f"np.{function.__name__}")
         return FUNCTIONS[function.__name__](*args, **keywords)

@@ -43,7 +43,7 @@ class Program:
         lines: list[object] = [
             (
                 (node.op, node.detail, node.kind, is_long(node), [numbers[arg] for arg in node.args]),
-                node.shape[node.op in ("memory", "put") :],
+                node.shape[node.op in ("memory", "table", "put") :],
             )
             for node in self.nodes
         ]

@@ -84,6 +84,7 @@ class Traced:
     def _call(
         self, rows: Rows, method: str, active: Value, plan: Plan | None = None, **inputs: Value
     ) -> Lowering:
+        inputs["available"] = self.numbers.is_available
         plan, layout = plan or self.rules.plans[method], self.layout
         called = Lowering(
             plan, rows, layout.memories, layout.scratch, inputs, lambda node: self.numbers.of(rows, node)

@@ -1,6 +1,7 @@
 """`Block`: the agents that a kernel takes from start to finish together."""
 
-from collections.abc import Iterator, Mapping
+import math
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, NamedTuple, Self
 
@@ -82,17 +83,26 @@ class Block:
         """The first of some spare rows, to hold a value of an output's type."""
         return Table(rows.first, (), self.job[f"{name} out"].dtype)
 
-    def send_any(self, name: str, column: Value, table: Table, spare: Table) -> None:
-        """Copy a table in any order, through the `GROUP` rows of `spare`."""
-        if table.order == "lanes":
+    def send_any(
+        self,
+        name: str,
+        column: Value,
+        table: Table,
+        spare: Table,
+        is_real: Callable[[Value], Value] | None = None,
+    ) -> None:
+        """Copy a table in any order, through the `GROUP` rows of `spare`. What is not real becomes NaN."""
+        if table.order == "lanes" and not is_real:
             self.send(name, column, table)
             return
         with self.code.loop(table.size, step=GROUP) as offset:
             with self.vectors() as rows:
-                for place, value in enumerate(
-                    [rows[table]] if table.order == "shared" else rows.group(table, offset)
-                ):
-                    rows[spare, place] = value
+                if table.order == "lanes":
+                    values = [rows[table.flattened(), offset + place] for place in range(GROUP)]
+                else:
+                    values = [rows[table]] if table.order == "shared" else rows.group(table, offset)
+                for place, value in enumerate(values):
+                    rows[spare, place] = where(is_real(offset + place), value, math.nan) if is_real else value
             count = minimum(table.size - offset, GROUP)
             self.send(name, column + offset, Table(spare.first, (count,), spare.dtype))
 

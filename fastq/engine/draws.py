@@ -4,33 +4,37 @@ There is no generator to advance. An agent's draw at a given trial and step is t
 whatever happened before, so conditions stay paired even when their walks differ in length.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 
 from fastq.arrays import Array
 from fastq.compiler.lanes import Lanes, Value, fma, where
-from fastq.compiler.memory import Pointer
 
 CHOICE, OUTCOME, START = range(3)
 BITS = 23  # of a draw, so that it is the same number in float32 and float64
 Pair = tuple[Lanes, Lanes]
 
 
-def _splitmix64(number: Lanes) -> Pair:
-    """The low and high words of the hash."""
+def splitmix64(number: Value) -> Value:
+    """Of lanes, or of an array of uint64."""
     z = (number + 1) * 0x9E3779B97F4A7C15
     z = (z ^ z >> 30) * 0xBF58476D1CE4E5B9
     z = (z ^ z >> 27) * 0x94D049BB133111EB
-    z = z ^ z >> 31
+    return z ^ z >> 31
+
+
+def _words(z: Lanes) -> Pair:
     return z.to("int32"), (z >> 32).to("int32")
 
 
 def key_of(label: Lanes) -> Pair:
-    return _splitmix64(label)
+    return _words(splitmix64(label))
 
 
 def moment(trial: Lanes, step: Value, purpose: int) -> Pair:
     """The half of a draw that all agents share. Its number is negative, as no label is."""
-    low, high = _splitmix64(~(trial << 32 | step << 2 | purpose))
+    low, high = _words(splitmix64(~(trial << 32 | step << 2 | purpose)))
     return low, high | 1
 
 
@@ -45,15 +49,19 @@ def as_uniform(drawn: Lanes) -> Lanes:
     return fma(drawn.to(drawn.code.real), 2.0**-BITS, 2.0 ** -(BITS + 1))
 
 
-def thresholds(chances: Array, dtype: str) -> Array:
-    """For each outcome along the last axis, the least draw that passes beyond it."""
-    sums = chances.cumsum(axis=-1)
-    return np.ceil((sums / sums[..., -1:]).astype(dtype).astype(float) * 2**BITS - 0.5).astype(np.int32)
+def thresholds(chances: Array, dtype: str, axis: int = -1) -> Array:
+    """For each outcome along an axis, the least draw that passes beyond it."""
+    sums = chances.cumsum(axis=axis)
+    sums /= sums.take([-1], axis=axis)
+    sums[...] = sums.astype(dtype)
+    sums *= 2**BITS
+    sums -= 0.5
+    return np.ceil(sums, out=sums).astype(np.int32)
 
 
-def search(table: Pointer, length: int | None, first: Value, count: int, drawn: Lanes) -> Value:
+def search(threshold: Callable[[Value], Value], first: Value, count: int, drawn: Lanes) -> Value:
     """The outcome that a draw gives, among the `count` thresholds from `first` on: a power of two."""
     while count > 1:
         count //= 2
-        first = where(table.look_up(first + (count - 1), length) <= drawn, first + count, first)
+        first = where(threshold(first + (count - 1)) <= drawn, first + count, first)
     return first

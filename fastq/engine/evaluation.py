@@ -27,7 +27,8 @@ class Evaluation:
     target: Target
     shape: Shape
     outputs: tuple[str, ...]
-    own_problems: bool  # whether agents differ in their optimum
+    own_problems: bool  # whether agents differ in their γ, rewards or probabilities
+    own_chances: bool  # whether they differ in the last
 
     def emit(self, code: Code, memory: Pointer, job: Mapping[str, Any], begin: Lanes, end: Lanes) -> None:
         with code.loop(end, begin, self.shape.agents) as first:
@@ -48,6 +49,12 @@ class Assessor:
         self.visits = Table(1, (self.states,), real)
         self.masses = Table(1 + self.states, (2, self.states), real)  # at this step and the next
         self.policy = Table(1 + 3 * self.states, (self.states * self.actions,), real)
+        self.problem = block.own(self.rows, self.job["problems"]) if "problems" in self.job else 0
+
+    def _by_chance(self, name: str, length: Value) -> Callable[[Value], Value]:
+        """An array that depends on the probabilities."""
+        offset = self.problem * length if self.spec.own_chances else 0
+        return lambda entry: (self.job[name] + entry)[offset]
 
     def assess(self) -> None:
         block, job, rows, wanted = self.block, self.job, self.rows, self.spec.outputs
@@ -60,14 +67,14 @@ class Assessor:
             self._roll_out(job["open_states"], 1.0)
             steps = self._sum(self.states, lambda state, total: total + rows[self.visits, state])
             for flag in shares:
-                self._send(f"{flag}_share", self._weigh(job[flag].__getitem__) / steps)
+                self._send(f"{flag}_share", self._weigh(self._by_chance(flag, self.policy.size)) / steps)
         if "visits" in wanted:
             if not shares:
                 self._roll_out(job["open_states"], 1.0)
             block.send("visits", 0, self.visits)
 
         if "regret" in wanted or "optimal_share" in wanted:
-            self._judge(block.own(rows, job["problems"]) if self.spec.own_problems else 0)
+            self._judge(self.problem)
 
     def _judge(self, problem: Value) -> None:
         """Against the optimum: `worlds.optima.Optimum` explains its arrays."""
@@ -90,13 +97,16 @@ class Assessor:
                 rows, (regret == math.inf) & (gamma < 1), OVERFLOW
             )  # with γ = 1, a loss can be endless
 
+        reachable = self._by_chance("reachable", self.states)
+
         def count(state: Value, total: Value) -> Value:
             missed = self._expect(state, of_pairs("misses")) + rows[stalls, state]
             # `missed * 0` passes on the NaN of what cannot be told.
-            return fma(where(missed == 0, 1, missed * 0), job["reachable"][state], total)
+            return fma(where(missed == 0, 1, missed * 0), reachable(state), total)
 
         if "optimal_share" in self.spec.outputs:
-            self._send("optimal_share", self._sum(self.states, count) / job["reachable_states"])
+            total = self._sum(self.states, lambda state, total: total + reachable(state))
+            self._send("optimal_share", self._sum(self.states, count) / total)
 
     def _find_stalls(self, stalls: Table, problem: Value) -> None:
         """What the policy forfeits in each state by putting off a reward for ever. Only γ = 1 has any."""
@@ -114,10 +124,14 @@ class Assessor:
                 is_free = (state == self.states) | (rows[stalls, minimum(state, self.states - 1)] == 0)
                 with code.loop(job["arrival_bounds"][state + 1], job["arrival_bounds"][state]) as edge:
                     stalled = rows[stalls, before := job["source_states"][edge]]
-                    freed = is_free & (rows[self.policy, job["source_pairs"][edge]] > 0) & (stalled > 0)
+                    taken = rows[self.policy, job["source_pairs"][edge]] > 0
+                    freed = is_free & taken & (self._chance(edge) > 0) & (stalled > 0)
                     rows[stalls, before] = where(freed, 0, stalled)
                     changed.set(changed.get() | any_lane(freed))
             backward.set(~backward.get())
+
+    def _chance(self, edge: Value) -> Value:
+        return self._by_chance("chances", self.job["edges"])(edge)
 
     def _sum(self, stop: Value, add: Callable[[Value, Value], Value], start: Value = 0) -> Lanes:
         total = Variable(self.code, self.code.real, 0, wide=True)
@@ -162,7 +176,7 @@ class Assessor:
                     rows[self.masses, here, job["source_states"][edge]]
                     * rows[self.policy, job["source_pairs"][edge]]
                 )
-                return fma(leaving, job["chances"][edge], mass)
+                return fma(leaving, self._chance(edge), mass)
 
             def enter(state: Value, alive: Value) -> Value:
                 bounds = job["arrival_bounds"] + state

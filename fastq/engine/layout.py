@@ -26,8 +26,10 @@ class Layout:
 
         traced = sum(name.startswith("step_") for name in wanted)
         self.outbox, self.policy = add(max(GROUP, traced)), add(actions)
-        self.steps, self.rpe_sum, self.reward_sum, self.overflow = add(), add(), add(), add()
-        self.choices, self.doses = add(actions * ("choices" in wanted), dtype="int32"), add(dtype="int32")
+        self.steps, self.rpe_sum, self.overflow = add(), add(), add()
+        counts = {"doses": (), "natural_rewards": (), "choices": (actions,)}
+        self.totals = {name: add(*shape, dtype="int32") for name, shape in counts.items() if name in wanted}
+        self.totals["reward"] = add()
         self.found_since, self.peak_trial = add(dtype="int32"), add(dtype="int32")
         self.peak_rpe, self.last_rpe = add(), add()
         self.change_mean, self.change_squares, self.change_carry = add(), add(), add()
@@ -53,6 +55,8 @@ class Layout:
         order = "agents" if gathers else "lanes"
         self.rpe = add(states if "rpe" in wanted else 0, actions, order=order)
         self.counts = add(states if "rpe" in wanted and spec.walks else 0, actions, order=order)
+        if "choices_by_state" in wanted:
+            self.totals["choices_by_state"] = add(states, actions, dtype="int32")
         add(GROUP)  # a group may be read from a table's last entry on
 
     def _add(self, *shape: Value, dtype: str = "", **options: Any) -> Table:

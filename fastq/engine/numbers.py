@@ -1,8 +1,9 @@
-"""Parameters and rewards in a kernel, as they change from one stretch of trials to the next.
+"""A kernel's parameters and its world's numbers, as they change from one stretch of trials to the next.
 
 Those that all agents share stay in registers. The job has them as `shared[stretch, number]`: the
-rules' numbers, the number of the start distribution, and the rewards. The others are rows of working
-memory, gathered from `own[number, column]`, where each cell has a column for each stretch.
+rules' numbers, and then the rewards. The others are rows of working memory, gathered from
+`own[number, column]`, where each cell has a column for each stretch. Tables that depend on the
+probabilities have a row for each stretch or, if agents differ in those, for each column.
 """
 
 from fastq.compiler.code import Variable
@@ -13,26 +14,36 @@ from fastq.engine.blocks import Block
 from fastq.engine.layout import Layout
 from fastq.engine.spec import TrainingSpec
 
+STRETCH = ("end", "world", "layer", "row")  # the columns of `stretches`
+
 
 class Numbers:
     def __init__(self, spec: TrainingSpec, block: Block, layout: Layout) -> None:
         self.spec, self.block, self.layout = spec, block, layout
         self.places = {node: place for place, node in enumerate(spec.rules.numbers)}
         self.stretch = Variable(block.code, "int64", 0)
-        self.differ = bool(spec.varying) or spec.rewards_vary
-        if self.differ:
+        if spec.has_own_numbers:
             with block.vectors() as rows:
                 rows[layout.column], rows[layout.until] = block.own(rows, block.job["columns"]) - 1, 0
 
     def enter(self, trial: Lanes) -> None:
-        code, job, count = self.block.code, self.block.job, len(self.places)
+        code, job, task, count = self.block.code, self.block.job, self.spec.task, len(self.places)
         with code.forever():
-            code.break_if(trial < job["shared_ends"][self.stretch.get()])
+            code.break_if(trial < job["stretches"][self.stretch.get() * len(STRETCH)])
             self.stretch.set(self.stretch.get() + 1)
-        shared = job["shared"] + self.stretch.get() * (count + 1 + self.spec.task.kinds)
-        self._shared, self._rewards = [shared[place] for place in range(count)], shared + (count + 1)
-        self.world = shared[count].to("int64")
-        if self.differ:
+        stretch = self.stretch.get()
+        shared = job["shared"] + stretch * (count + task.kinds)
+        self._shared, self._rewards = [shared[place] for place in range(count)], shared + count
+        _, world, layer, row = (
+            job["stretches"][stretch * len(STRETCH) + place].to("int64") for place in range(4)
+        )
+        pairs = layer * job["states"] * task.actions
+        offsets = {"records": pairs * task.outcomes, "available": pairs, "distributions": pairs}
+        offsets |= dict.fromkeys(("start_states", "start_thresholds"), world * task.starts)
+        for name in ("thresholds", "misses"):
+            offsets[name] = 0 if self.spec.chances_vary or name not in job else row * job[f"{name} stride"]
+        self.tables = {name: job[name] + offset for name, offset in offsets.items() if name in job}
+        if self.spec.has_own_numbers:
             with self.block.vectors() as rows, code.when(rows[self.layout.until] <= trial, likely=False):
                 self._gather(self.block.rows(rows.lane), trial)
 
@@ -58,3 +69,13 @@ class Numbers:
         if self.spec.rewards_vary:
             return rows[self.layout.rewards, kind]
         return self._rewards.look_up(kind, self.spec.task.kinds)
+
+    def by_chance(self, rows: Rows, name: str, entry: Value, length: int | None = None) -> Value:
+        """From the "thresholds" or the "misses"."""
+        if not self.spec.chances_vary:
+            return self.tables[name].look_up(entry, length)
+        return self.tables[name][rows[self.layout.column] * self.block.job[f"{name} stride"] + entry]
+
+    def is_available(self, pair: Value) -> Value:
+        task = self.spec.task
+        return self.tables["available"].look_up(pair, task.states and task.states * task.actions) != 0

@@ -5,6 +5,7 @@ A protocol only decides which steps are taken. `Trial.take` is the one place whe
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from itertools import accumulate
 
 from fastq.compiler.code import Variable
@@ -72,9 +73,7 @@ class Trial:
         starting, choosing = self._moment(0, START), self._moment(0, CHOICE)
         if task.states != 1 or ahead or idles:
             with block.vectors() as rows:
-                rows[layout.state] = start = task.start(
-                    block.job, self.numbers.world, self._drawer(rows, starting)
-                )
+                rows[layout.state] = start = task.start(self.numbers.tables, self._drawer(rows, starting))
                 rows[layout.moving] = True
                 if ahead:
                     rows[layout.action] = self._action(rows, start, choosing)
@@ -110,7 +109,11 @@ class Trial:
         ahead: Pair | None = None,
     ) -> Move:
         """Act, and learn from it. If there is a moment `ahead`, the next action is chosen in between."""
-        move = self.spec.task.move(self.block.job, state, action, self._drawer(rows, when))
+        task = self.spec.task
+        threshold = partial(self.numbers.by_chance, rows, "thresholds", length=task.edges)
+        move = task.move(
+            self.numbers.tables, state * task.actions + action, threshold, self._drawer(rows, when)
+        )
         step = move._asdict() | {"state": state, "action": action, "trial": self.number}
         step["reward"] = self.numbers.reward(rows, step.pop("kind"))
         if ahead:

@@ -11,6 +11,7 @@ from fastq.compiler.rows import Rows, Table
 from fastq.engine.agents import Agents
 from fastq.engine.blocks import OVERFLOW, Block
 from fastq.engine.layout import Layout
+from fastq.engine.numbers import Numbers
 from fastq.engine.spec import TrainingSpec
 
 # What a trace can hold of each step, and its padding after a trial's end.
@@ -21,10 +22,17 @@ POLICY = "final_policy"
 
 class Recorder:
     def __init__(
-        self, spec: TrainingSpec, block: Block, layout: Layout, agents: Agents, states: Value
+        self,
+        spec: TrainingSpec,
+        block: Block,
+        layout: Layout,
+        numbers: Numbers,
+        agents: Agents,
+        states: Value,
     ) -> None:
         self.spec, self.block, self.layout, self.agents, self.states = spec, block, layout, agents, states
-        self.code, self.wanted = block.code, spec.outputs
+        self.code, self.wanted, self.numbers = block.code, spec.outputs, numbers
+        self.totals = {name: table for name, table in layout.totals.items() if name in self.wanted}
         self.follows_rpe = "rpe_roughness" in self.wanted or "peak_rpe_trial" in self.wanted
         self.counts_steps = spec.walks and spec.task.ends == "sometimes"
         self.trace = {
@@ -43,13 +51,8 @@ class Recorder:
         rows[layout.rpe_sum] = 0
         if self.counts_steps:
             rows[layout.steps] = 0
-        for name, table in (
-            ("reward", layout.reward_sum),
-            ("choices", layout.choices),
-            ("doses", layout.doses),
-        ):
-            if name in self.wanted:
-                rows.fill(table, 0)
+        for table in self.totals.values():
+            rows.fill(table, 0)
         if "rpe" in self.wanted and self.spec.walks:
             rows.fill(layout.rpe, math.nan)
             rows.fill(layout.counts, 0)
@@ -63,12 +66,15 @@ class Recorder:
         add(layout.rpe_sum, delta)
         if self.counts_steps:
             add(layout.steps, 1)
-        if "reward" in self.wanted:
-            add(layout.reward_sum, step["reward"])
-        if "doses" in self.wanted:
-            add(layout.doses, where(step["drug"], 1, 0))
-        if "choices" in self.wanted:
-            add(layout.choices, 1, action)
+        additions = {
+            "reward": (step["reward"],),
+            "doses": (where(step["drug"], 1, 0),),
+            "natural_rewards": (where(step["natural"], 1, 0),),
+            "choices": (1, action),
+            "choices_by_state": (1, state, action),
+        }
+        for name, table in self.totals.items():
+            add(table, *additions[name])
         if "rpe" in self.wanted and self.spec.walks:
             count, mean = rows[layout.counts, state, action] + 1, rows[layout.rpe, state, action]
             rows.write(layout.counts, [((state, action), count)], active)
@@ -89,21 +95,15 @@ class Recorder:
 
     def end_trial(self, trial: Lanes) -> None:
         block, layout = self.block, self.layout
-        tables = {
-            "rpe": layout.rpe,
-            "reward": layout.reward_sum,
-            "choices": layout.choices,
-            "doses": layout.doses,
-        }
-        for name, table in (tables | layout.memories).items():
+        for name, table in ({"rpe": layout.rpe} | self.totals | layout.memories).items():
             if name in self.wanted:
-                block.send_any(name, trial * table.size, table, layout.outbox)
+                block.send_any(name, trial * table.size, table, layout.outbox, self._is_real(name))
         self._send("steps", self._steps, trial)
         with block.vectors() as rows:
             mean_rpe = rows[layout.rpe_sum] / self._steps(rows)
             self._watch(rows, mean_rpe)
             if "reward" in self.wanted:
-                self._watch(rows, rows[layout.reward_sum])
+                self._watch(rows, rows[self.totals["reward"]])
             if self.follows_rpe:
                 self._follow(rows, trial, mean_rpe)
             if "mean_rpe" in self.wanted:
@@ -124,7 +124,7 @@ class Recorder:
         block, layout, trials = self.block, self.layout, self.block.job["trials"]
         for name, table in layout.memories.items():
             if f"{name}_final" in self.wanted:
-                block.send_any(f"{name}_final", 0, table, layout.outbox)
+                block.send_any(f"{name}_final", 0, table, layout.outbox, self._is_real(name))
         self._send("found_natural", lambda rows: rows[layout.found_since] < trials)
         self._send(
             "found_trial",
@@ -151,6 +151,23 @@ class Recorder:
                 with self.code.loop(flat.size) as offset:
                     self._watch(own := block.rows(rows.lane), own[flat, offset] if flat.shape else own[flat])
             block.fail_if(rows, block.rows(rows.lane)[layout.overflow] != 0, OVERFLOW)
+
+    def _is_real(self, name: str) -> Callable[[Value], Value] | None:
+        """For a memory that has entries for unavailable actions, whether an entry is not one of those."""
+        dims = self.spec.rules.memories.get(name, ())
+        if not (self.spec.rules.is_restricted and {"state", "action"} <= {*dims}):
+            return None
+        shape = self.layout.memories[name].shape
+
+        def position(offset: Value, dim: str) -> Value:
+            axis = dims.index(dim)
+            outer = offset // math.prod(shape[axis + 1 :])
+            return outer - outer // shape[axis] * shape[axis]
+
+        actions = self.spec.task.actions
+        return lambda offset: self.numbers.is_available(
+            position(offset, "state") * actions + position(offset, "action")
+        )
 
     def _send(self, name: str, compute: Callable[[Rows], Value], column: Value = 0) -> None:
         if name in self.wanted:
@@ -179,7 +196,7 @@ class Recorder:
             with code.loop(job["goal_bounds"][goal + 1], start=job["goal_bounds"][goal]) as way:
                 weights, _ = self.agents.chances(rows, "final_policy", job["goal_states"][way], trial)
                 misses = [
-                    (weight > 0) & (job["goal_misses"][way * actions + a] > 0)
+                    (weight > 0) & (self.numbers.by_chance(rows, "misses", way * actions + a) > 0)
                     for a, weight in enumerate(weights)
                 ]
                 missed.set(reduce(or_, misses, missed.get()))

@@ -29,6 +29,7 @@ class Rules:
 
     memories: dict[str, tuple[str, ...]]  # the dimensions of each
     chooses_ahead: bool
+    is_restricted: bool  # whether some actions are unavailable
     # Both are empty if the model's methods are to be called in Python.
     programs: dict[str, Program] = field(default_factory=dict)
     initial: dict[str, Node] = field(default_factory=dict)
@@ -36,7 +37,12 @@ class Rules:
     @cached_property
     def digest(self) -> str:
         programs = {**self.programs, "initial": Program.of(self.initial, {})}
-        parts = self.memories, self.chooses_ahead, {name: each.digest for name, each in programs.items()}
+        parts = (
+            self.memories,
+            self.chooses_ahead,
+            self.is_restricted,
+            {name: each.digest for name, each in programs.items()},
+        )
         return hashlib.sha256(repr(parts).encode()).hexdigest()
 
     def __repr__(self) -> str:

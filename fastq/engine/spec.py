@@ -17,4 +17,9 @@ class TrainingSpec:
     walks: bool
     varying: tuple[int, ...]  # which of the rules' numbers differ between agents
     rewards_vary: bool
+    chances_vary: bool
     outputs: tuple[str, ...]
+
+    @property
+    def has_own_numbers(self) -> bool:
+        return bool(self.varying) or self.rewards_vary or self.chances_vary

@@ -1,6 +1,7 @@
 """A world in a kernel: where a trial starts, and what an action leads to."""
 
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -16,9 +17,12 @@ KIND_SHIFT = len(FLAGS) + STATE_BITS
 
 
 def records_of(next_state: Array, kind: Array, **flags: Array) -> Array:
-    records = kind.astype(np.int64) << KIND_SHIFT | next_state << len(FLAGS)
-    records |= sum(flags[name].astype(np.int64) << bit for bit, name in enumerate(FLAGS))
-    return records.astype(np.int32) if records.max() < 2**31 else records
+    records: Array = kind.astype(np.int32 if kind.max() < 2 ** (31 - KIND_SHIFT) else np.int64)
+    records <<= KIND_SHIFT
+    records |= next_state << len(FLAGS)
+    for bit, name in enumerate(FLAGS):
+        records |= flags[name].astype(np.int8) << bit
+    return records
 
 
 class Move(NamedTuple):
@@ -43,25 +47,31 @@ class Task(NamedTuple):
     edges: int | None  # unknown if there are too many to look up in registers
     starts: int  # 1 if there is only one place to start
     ends: Literal["never", "sometimes", "always"]  # whether a step is terminal
+    is_indirect: bool  # whether actions with the same probabilities share their thresholds
     records: tuple[int, ...] | None = None  # known if the world is unrolled
 
-    def start(self, job: Mapping[str, Any], world: Value, drawn: Callable[[], Value]) -> Value:
-        """`world` is the number of the start distribution."""
+    def start(self, tables: Mapping[str, Any], drawn: Callable[[], Value]) -> Value:
         if self.states == 1:
             return 0
         if self.starts == 1:
-            return job["start_states"][world]
-        place = draws.search(
-            job["start_thresholds"] + world * self.starts, self.starts, 0, self.starts, drawn()
-        )
-        return (job["start_states"] + world * self.starts).look_up(place, self.starts)
+            return tables["start_states"][0]
+        threshold = partial(tables["start_thresholds"].look_up, length=self.starts)
+        return tables["start_states"].look_up(draws.search(threshold, 0, self.starts, drawn()), self.starts)
 
-    def move(self, job: Mapping[str, Any], state: Value, action: Value, drawn: Callable[[], Value]) -> Move:
-        edge = state * self.actions + action
+    def move(
+        self,
+        tables: Mapping[str, Any],
+        pair: Value,
+        threshold: Callable[[Value], Value],
+        drawn: Callable[[], Value],
+    ) -> Move:
+        edge = pair * self.outcomes
         if self.outcomes > 1:
-            edge = draws.search(job["thresholds"], self.edges, edge * self.outcomes, self.outcomes, drawn())
+            first = tables["distributions"][pair] * self.outcomes if self.is_indirect else edge
+            found = draws.search(threshold, first, self.outcomes, drawn())
+            edge = found - first + edge if self.is_indirect else found
         if self.records is None:
-            record = job["records"].look_up(edge, self.edges)
+            record = tables["records"].look_up(edge, self.edges)
         else:
             record = edge.map(self.records.__getitem__) if isinstance(edge, Choice) else self.records[edge]
         flags = {name: record & 1 << bit != 0 for bit, name in enumerate(FLAGS)}

@@ -32,7 +32,7 @@ class Training(TrainingSpec):
                 if self.rules.programs
                 else Called(block, self.task.actions)
             )
-            recorder = Recorder(self, block, layout, agents, states)
+            recorder = Recorder(self, block, layout, numbers, agents, states)
             with code.loop(job["trials"], at_least_once=True) as number:
                 block.stop_if_asked()
                 numbers.enter(number)

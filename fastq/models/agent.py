@@ -2,8 +2,9 @@
 
 import dis
 import inspect
-from collections.abc import Callable, Mapping
-from functools import cache
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import cache, partial
 from types import CodeType
 from typing import Any
 
@@ -12,7 +13,8 @@ import numpy as np
 from fastq.compiler.errors import Line, ModelError
 from fastq.compiler.standins import as_array, forbid, may_be_infinite
 from fastq.models.declarations import Memory, Parameter
-from fastq.models.model import Model
+from fastq.models.model import Model, declared
+from fastq.models.offered import Offered, offer, plain
 
 __tracebackhide__ = True
 TOLERANCE = 1e-5  # on the sum of the chances
@@ -24,6 +26,36 @@ def bring_to_life(model: Model, parameters: Mapping[str, Any], refill: Refill) -
     agent = model.replace()
     vars(agent).update(parameters, __refill__=refill)
     return agent
+
+
+@contextmanager
+def restricted(agent: Any, trusted: tuple[Any, ...] = ()) -> Iterator[None]:
+    """Within this, the agent's memories and choices leave out the actions that are not `available`."""
+    own, memories = vars(agent), declared(type(agent), Memory)
+    before = {name: getattr(agent, name) for name in ("choose", "final_policy")}
+
+    def choose_by(method: str, state: Any) -> Any:
+        offered, line = agent.available[state], return_line(type(agent), method)
+        rows = {name: own[name] for name, memory in memories.items() if memory.dims == ("action",)}
+        own.update({name: Offered(plain(row), offered, trusted) for name, row in rows.items()})
+        chances = np.where(offered, as_chances(before[method](state), len(offered), line), 0)
+        own.update(rows)
+        check_not_negative(chances, line)
+        forbid(
+            np.logical_not(chances.sum() > 0),
+            "no available action has any chance; see self.available[state]",
+            line,
+        )
+        return Offered(chances / chances.sum(), offered, trusted)
+
+    own.update(
+        {name: offer(own[name], memory.dims, agent.available, trusted) for name, memory in memories.items()}
+    )
+    own.update({method: partial(choose_by, method) for method in before})
+    try:
+        yield
+    finally:
+        own.update(before | {name: plain(own[name]) for name in memories})
 
 
 def leader_of(kind: type[Model], name: str) -> Any:

@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Self, TypeVar
 from fastq.checks import unknown
 from fastq.compiler.errors import Line, ModelError
 from fastq.models.declarations import Declaration, Memory, Option, Parameter
+from fastq.models.offered import Offered, plain
 from fastq.models.policies import greedy
 from fastq.models.rounding import Extent
 
@@ -51,6 +52,7 @@ class Model:
 
     # If true, the next action is chosen before `learn`, which sees it as `step.next_action`.
     chooses_ahead: ClassVar[Any] = False
+    available: Any  # in an agent, a mask of the actions that each state offers
     __defined__: ClassVar[tuple[Line, list[str]]]
 
     def choose(self, state: Any) -> Any:
@@ -110,7 +112,8 @@ class Model:
         if name not in vars(self):
             raise ModelError(f"{name} has a value only in an agent; give the Memory an initial=")
         if value is not (held := vars(self)[name]):
-            vars(self)[name] = vars(self)["__refill__"](name, held, value)
+            fresh = vars(self)["__refill__"](name, plain(held), plain(value))
+            vars(self)[name] = Offered(fresh, held.mask, held.trusted) if isinstance(held, Offered) else fresh
 
     def __repr__(self) -> str:
         values = ", ".join(f"{name}={value!r}" for name, value in changes(self).items())

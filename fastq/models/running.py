@@ -6,6 +6,7 @@ model's methods, and passes their arguments and results through a mailbox.
 
 import ctypes
 from collections.abc import Callable, Mapping
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -21,10 +22,9 @@ from fastq.models.model import Model, Step, declared
 __tracebackhide__ = True
 
 
-def called_rules(model: Model) -> Rules:
-    return Rules(
-        {name: each.dims for name, each in declared(type(model), Memory).items()}, bool(model.chooses_ahead)
-    )
+def called_rules(model: Model, is_restricted: bool) -> Rules:
+    memories = {name: each.dims for name, each in declared(type(model), Memory).items()}
+    return Rules(memories, bool(model.chooses_ahead), is_restricted)
 
 
 class Interpreter:
@@ -32,18 +32,14 @@ class Interpreter:
         self,
         model: Model,
         shape: tuple[int, int],
+        is_restricted: bool,
         tables: Mapping[str, Table],
         real: str,
         parameters: Callable[[int, int], Mapping[str, Any]],
     ) -> None:
-        """`parameters` gives their values for an agent in a trial."""
-        self.model, self.shape, self.tables, self.real, self.parameters = (
-            model,
-            shape,
-            tables,
-            real,
-            parameters,
-        )
+        """`parameters` gives their values, and `available`, for an agent in a trial."""
+        self.model, self.shape, self.is_restricted = model, shape, is_restricted
+        self.tables, self.real, self.parameters = tables, real, parameters
         self.memories = declared(type(model), Memory)
         self.mailbox = np.zeros(max(len(MAILBOX), shape[1]))
         self.error: BaseException | None = None
@@ -78,21 +74,27 @@ class Interpreter:
         line = agents.return_line(type(self.model), method)
         self._allow_writing(method in ("begin_trial", "learn"))
         if not self.writable:
-            chances = agents.as_chances(getattr(self.agent, method)(step["state"]), self.shape[1], line)
+            chances = agents.as_chances(self._run(method, step["state"]), self.shape[1], line)
             agents.check_chances(chances, line)
             self.mailbox[: len(chances)] = chances
             return
         if method == "begin_trial":
             self.trial = int(step["trial"])
             vars(self.agent).update(self.parameters(self.agent_number, self.trial))
-            self.agent.begin_trial(step["trial"])
+            self._run(method, step["trial"])
         else:
             if not self.model.chooses_ahead:
                 del step["next_action"]
-            self.mailbox[0] = agents.as_error(self.agent.learn(Step(**step)), line)
+            self.mailbox[0] = agents.as_error(
+                self._run(method, Step(**step), step["action"], step.get("next_action")), line
+            )
         for name, table in self.tables.items():
             agents.check_finite(value := getattr(self.agent, name), name, line)
             np.ctypeslib.as_array(rows, (table.first + table.size,))[table.first :] = value.ravel()
+
+    def _run(self, method: str, argument: Any, *trusted: Any) -> Any:
+        with agents.restricted(self.agent, trusted) if self.is_restricted else nullcontext():
+            return getattr(self.agent, method)(argument)
 
     def _start(self) -> None:
         self.agent = agents.bring_to_life(self.model, self.parameters(self.agent_number, 0), self._refill)

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Collection
+from contextlib import nullcontext
 from functools import lru_cache, partial
 from types import FunctionType, MethodType
 from typing import Any, NamedTuple, Self
@@ -31,15 +32,19 @@ class Form(NamedTuple):
     following: tuple[str, ...]  # the parameters that are set nowhere, and so follow others
     states: int
     actions: int
+    is_restricted: bool  # whether some actions are unavailable
 
     @classmethod
-    def of(cls, model: Model, shape: tuple[int, int], set_by_phases: Collection[str]) -> Self:
+    def of(
+        cls, model: Model, shape: tuple[int, int], is_restricted: bool, set_by_phases: Collection[str]
+    ) -> Self:
         values = settings(model)
         options = tuple((name, values[name]) for name in declared(type(model), Option))
         return cls(
             options,
             tuple(name for name in values if values[name] is None and name not in set_by_phases),
             *shape,
+            is_restricted,
         )
 
 
@@ -78,7 +83,7 @@ def _refill(name: str, held: Held, value: Any) -> Held:
 
 class Tracer:
     def __init__(self, kind: type[Model], form: Form) -> None:
-        options, following, self.states, self.actions = form
+        options, following, self.states, self.actions, self.is_restricted = form
         self.kind, self.model = kind, object.__new__(kind).replace(**dict(options))
         self.memories = declared(self.kind, Memory)
         self.parameters = {name: _parameter(kind, name, following) for name in declared(kind, Parameter)}
@@ -98,7 +103,9 @@ class Tracer:
             "final_policy": trace(partial(self._chances, "final_policy")),
         }
         dims = {name: memory.dims for name, memory in self.memories.items()}
-        return Rules(dims, bool(self.model.chooses_ahead), programs, trace(self._start).results)
+        return Rules(
+            dims, bool(self.model.chooses_ahead), self.is_restricted, programs, trace(self._start).results
+        )
 
     def _agent(self, *, writable: bool) -> Any:
         values = {
@@ -109,7 +116,14 @@ class Tracer:
         for name, memory in self.memories.items():
             leaf = graph.leaf("memory", name, shape=memory.shape(self.states, self.actions))
             vars(agent)[name] = Held(name, leaf, writable)
+        shape = self.states, self.actions
+        everywhere = graph.broadcast(graph.constant(True), shape)
+        mask = graph.leaf("table", "available", "bool", shape) if self.is_restricted else everywhere
+        vars(agent)["available"] = StandIn(mask)
         return agent
+
+    def _within(self, agent: Any, *trusted: Any) -> Any:
+        return agents.restricted(agent, trusted) if self.is_restricted else nullcontext()
 
     def _input(self, name: str) -> StandIn:
         count = self.states if "state" in name else self.actions if "action" in name else LAST_TRIAL
@@ -128,12 +142,15 @@ class Tracer:
 
     def _begin_trial(self) -> dict[str, Node]:
         agent = self._agent(writable=True)
-        agent.begin_trial(self._input("trial"))
+        with self._within(agent):
+            agent.begin_trial(self._input("trial"))
         return self._memories(agent)
 
     def _learn(self) -> dict[str, Node]:
         agent, names = self._agent(writable=True), [*STEP][: None if self.model.chooses_ahead else -1]
-        delta = agent.learn(Step(**{name: self._input(name) for name in names}))
+        step = {name: self._input(name) for name in names}
+        with self._within(agent, step["action"], step.get("next_action")):
+            delta = agent.learn(Step(**step))
         return {
             "delta": _real(agents.as_error(delta, agents.return_line(self.kind, "learn")))
         } | self._memories(agent)
@@ -141,7 +158,8 @@ class Tracer:
     def _chances(self, method: str) -> dict[str, Node]:
         """Actions are drawn from weights, so nothing need be divided by their total."""
         line = agents.return_line(self.kind, method)
-        chances = getattr(self._agent(writable=False), method)(self._input("state"))
+        with self._within(agent := self._agent(writable=False)):
+            chances = getattr(agent, method)(self._input("state"))
         node = node_of(agents.as_chances(chances, self.actions, line))
         if node.op == "share":
             weights, total = node.args

@@ -108,8 +108,8 @@ def world(source: xr.Dataset | Config | World, ax: Axes | None = None) -> Axes:
 
 def _arrows(task: World) -> list[Arrow]:
     """The outcomes that an agent can meet. Those that differ in nothing are one."""
-    edges = task.edges
-    states, actions = np.divmod(edges.cell, task.shape[1])
+    edges = task.edges.select(task.available.ravel()[task.edges.pair] & (task.edges.probability > 0))
+    states, actions = np.divmod(edges.pair, task.shape[1])
     final = np.setdiff1d(edges.next_state[edges.terminal], edges.next_state[~edges.terminal])
     final = final[task.start_probabilities[final] == 0]
     marked = {flag: task.marked_states(flag) for flag in FILLS}

@@ -11,7 +11,7 @@ from fastq.arrays import Array
 from fastq.checks import plain, unknown
 from fastq.config import REWARD_FIELDS, Config, Phase, check_value
 from fastq.models.declarations import Parameter
-from fastq.models.model import Model, declared
+from fastq.models.model import Model
 from fastq.request.seeds import Seeds, as_array
 from fastq.worlds.world import World
 
@@ -24,18 +24,21 @@ def _field(config: Config, name: str) -> str:
 
 
 def varies_by_lane(config: Config, name: str, swept: Collection[str]) -> bool:
-    """Whether the field can differ between the agents of one vector. Their world's start cannot."""
+    """Whether the field can differ between the agents of one vector. Their world can only in its numbers."""
     number, field = config.phase_fields().get(name, (None, name))
     if number is not None and field in ("start", "end"):
-        phase, first = config.phases[number], config.task.start_probabilities
-        moves = any(
-            each.world and not np.array_equal(each.world.start_probabilities, first) for each in config.phases
+        phase, first = config.phases[number], config.task
+        alike = all(
+            first.differs_only_in_rewards(each)
+            and np.array_equal(each.start_probabilities, first.start_probabilities)
+            for each in config.worlds
         )
         unknown_worlds = any(each.endswith("world") for each in swept)
         return not (
-            (phase.world and moves) or (unknown_worlds and (phase.world or f"{phase.name}_world" in swept))
+            (phase.world and not alike)
+            or (unknown_worlds and (phase.world or f"{phase.name}_world" in swept))
         )
-    return field in LANE_FIELDS or field in declared(type(config.model), Parameter)
+    return field in LANE_FIELDS or isinstance(config.declarations.get(field), Parameter)
 
 
 def check_axis(config: Config, name: str, given: Any, by_lane: bool) -> xr.DataArray:
@@ -58,6 +61,10 @@ def check_axis(config: Config, name: str, given: Any, by_lane: bool) -> xr.DataA
     values: Any = np.asarray(given) if hasattr(given, "shape") else given
     if isinstance(values, range) and values[MAX_CELLS:]:
         raise ValueError(f"{name}: has more than {MAX_CELLS:,} values")
+    if "trial" in getattr(given, "dims", ()) and not (
+        by_lane and _number_type(config, _field(config, name)) is not int
+    ):
+        raise ValueError(f"{name}: cannot change from trial to trial; only parameters and rewards can")
     if by_lane:
         values = _numbers(name, _number_type(config, _field(config, name)), values)
         values = values if is_design else _tidy(values)
@@ -65,6 +72,8 @@ def check_axis(config: Config, name: str, given: Any, by_lane: bool) -> xr.DataA
         values = _options(config, name, values if is_design else np.fromiter(values, object))
     if not values.size:
         raise ValueError(f"{name}: has no values")
+    if values.dtype == float and not np.isfinite([values.min(), values.max()]).all():
+        raise ValueError(f"{name}: must be a finite number, not {values[~np.isfinite(values)][0]}")
     if is_design and isinstance(given, xr.DataArray):
         return _design(name, given, values)
     if values.ndim != 1:
@@ -79,7 +88,7 @@ def check_axis(config: Config, name: str, given: Any, by_lane: bool) -> xr.DataA
 
 
 def _number_type(config: Config, field: str) -> type:
-    if parameter := declared(type(config.model), Parameter).get(field):
+    if isinstance(parameter := config.declarations.get(field), Parameter):
         return bool if parameter.is_switch else float
     return int if field in ("natural_onset", "start", "end") else float
 
@@ -121,7 +130,7 @@ def _options(config: Config, name: str, values: Array) -> Array:
     def check(value: Any) -> Any:
         key = value if isinstance(value, World | Model | type) else repr(value)
         if key not in checked:
-            checked[key] = check_value(config.model, holder, field, value)
+            checked[key] = check_value(config.declarations, holder, field, value)
             if checked[key] is None:
                 raise ValueError(f"{field}: cannot hold None")
             if len(checked) > MAX_VARIANTS:

@@ -2,7 +2,8 @@
 
 import math
 import warnings
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from fastq.config import Config
 from fastq.models.model import changes
 from fastq.request.axes import MAX_CELLS, MAX_VARIANTS, check_axis, labels_of, match, storable, varies_by_lane
 from fastq.request.phases import check_ends
+from fastq.request.recipes import values_from
 from fastq.request.seeds import MAX_AGENTS, Seeds
 from fastq.request.variables import DIMS, variables_of
 
@@ -24,7 +26,8 @@ class Grid:
 
     Numbers can differ from lane to lane, and are kept as arrays. Any other field needs a
     kernel or tables of its own, so each combination of those is a Config, called a variant.
-    Every array here has all the dimensions, with length 1 where it does not vary.
+    Every array here has all the dimensions, with length 1 where it does not vary. Those of the
+    numbers have `trial` after them.
     """
 
     def __init__(self, config: Config, seeds: Seeds, axes: Mapping[str, Any]) -> None:
@@ -32,6 +35,7 @@ class Grid:
             raise ValueError(f"sweep: must map fields to lists of values, not {axes!r}")
         try:
             self.config = config = _suited(config, axes)
+            axes = {name: values_from(name, given, config, seeds) for name, given in axes.items()}
             by_lane = {name: varies_by_lane(config, name, axes) for name in axes}
             self.axes = _aligned(
                 config, seeds, {name: check_axis(config, name, axes[name], by_lane[name]) for name in axes}
@@ -43,7 +47,8 @@ class Grid:
                 )
             arrays = {name: self._expand(axis) for name, axis in self.axes.items()}
             self.numbers = {name: arrays.pop(name) for name in self.axes if by_lane[name]}
-            self.variants, self.codes = self._find_variants(config, arrays)
+            options = {name: values[..., 0] for name, values in arrays.items()}
+            self.variants, self.codes = self._find_variants(config, options)
             check_ends(config, self.axes)
         except ValueError as error:
             raise ValueError(f"sweep: {error}") from None
@@ -63,10 +68,40 @@ class Grid:
         for name, axis in self.axes.items():
             coords |= {dim: storable(axis[dim].values) for dim in axis.indexes}
             coords[name] = axis.dims, labels_of(axis.values)
-        return coords
+        return coords | ({"trial": np.arange(self.config.num_trials)} if self.by_trial else {})
+
+    @property
+    def by_trial(self) -> list[str]:
+        """The fields that are given trial by trial."""
+        return [name for name, axis in self.axes.items() if "trial" in axis.dims]
+
+    @property
+    def by_agent(self) -> list[str]:
+        """The numbers that can differ between agents."""
+        return [name for name in self.numbers if self.axes[name].dims != ("trial",)]
+
+    def steps_of(self, variant: Config) -> int:
+        """The length of `step`. Walks in all the worlds share that of the longest."""
+        return min(variant.steps_per_trial, self._most_steps) if variant.protocol == "walk" else variant.steps
+
+    @cached_property
+    def _most_steps(self) -> int:
+        return max(variant.steps for variant in self.variants)
+
+    def cells_of(self, variant: int, names: Collection[str]) -> dict[str, Array]:
+        """These numbers as [cell, trial], over each of their combinations that a variant has."""
+        arrays = {name: self.numbers[name] for name in names if name in self.numbers}
+        shape = np.broadcast_shapes((1,) * len(self.sizes), *(each.shape[:-1] for each in arrays.values()))
+        members = self.codes == variant
+        return {
+            name: _members(np.broadcast_to(each, (*shape, each.shape[-1])), members)
+            if name in self.by_agent
+            else each.reshape(1, -1)
+            for name, each in arrays.items()
+        }
 
     def _expand(self, axis: xr.DataArray) -> Array:
-        return axis.variable.set_dims(list(self.sizes)).values
+        return axis.variable.set_dims([*self.sizes, "trial"]).values
 
     def _find_variants(self, config: Config, arrays: dict[str, Array]) -> tuple[list[Config], Array]:
         codes = np.zeros((1,) * len(self.sizes), int)
@@ -84,10 +119,17 @@ class Grid:
                 name: np.broadcast_to(values, codes.shape).flat[first] for name, values in arrays.items()
             }
             # Every limit on a number is a bound, so a variant's extremes stand for all its cells.
-            members = {name: _members(values, codes == code) for name, values in self.numbers.items()}
+            # A world's parameters limit each other, and `payoffs` checks them.
+            members = {
+                name: _members(values, codes == code)
+                for name, values in self.numbers.items()
+                if name not in config.task.parameters
+            }
             for extreme in (np.min, np.max):
                 extremes = {name: extreme(values) for name, values in members.items()}
                 variant = config.replace(**fields, **extremes) if self.axes else config
+            for name in self.numbers.keys() & config.task.parameters.keys() - variant.task.parameters.keys():
+                raise ValueError(f"{name}: is not a parameter of the world {variant.task.name!r}")
             variants.append(variant)
         return variants, codes
 
@@ -96,6 +138,9 @@ def _suited(config: Config, axes: Mapping[str, Any]) -> Config:
     """The config with the defaults that its cells will have."""
     if "world" in axes and "protocol" not in config.model_fields_set:
         config = config.replace(protocol="walk")
+    if "world" in axes:
+        first = check_axis(config, "world", axes["world"], by_lane=False).values.flat[0]
+        config = config.replace(world=first) if first.parameters else config
     if "model" in axes:
         models = check_axis(config, "model", axes["model"], by_lane=False).values
         if (lost := changes(config.model)) and config.model not in list(models.flat):
@@ -107,10 +152,11 @@ def _suited(config: Config, axes: Mapping[str, Any]) -> Config:
 
 
 def _members(values: Array, mask: Array) -> Array:
+    """[cell, trial], for the cells that some agent in the mask has."""
     if mask.all():
-        return values
-    shared = tuple(axis for axis, size in enumerate(values.shape) if size == 1)
-    return values[np.broadcast_to(mask.any(axis=shared, keepdims=True), values.shape)]
+        return values.reshape(-1, values.shape[-1])
+    shared = tuple(axis for axis, size in enumerate(values.shape[:-1]) if size == 1)
+    return values[np.broadcast_to(mask.any(axis=shared, keepdims=True), values.shape[:-1])]
 
 
 def _aligned(config: Config, seeds: Seeds, axes: dict[str, xr.DataArray]) -> dict[str, xr.DataArray]:
@@ -120,14 +166,18 @@ def _aligned(config: Config, seeds: Seeds, axes: dict[str, xr.DataArray]) -> dic
         return axes
     reserved = {*DIMS, *variables_of([type(config.model)]), *config.fields, *config.phase_fields()} - {
         "seed",
+        "trial",
         *lists,
     }
+    known = lists | {"seed": seeds, "trial": range(config.num_trials)}
     for name in [name for name in axes if name not in lists]:
         for dim in map(str, axes[name].dims):
             if dim in reserved or not dim.isidentifier():
                 raise ValueError(f"{name}: a dimension cannot be called {dim!r}")
-            if dim == "seed" or dim in lists:
-                axes[name] = match(name, axes[name], dim, lists.get(dim, seeds))
+            if dim == "trial" and "num_trials" in axes:
+                raise ValueError(f"{name}: is given by trial, so num_trials cannot be swept")
+            if dim in known:
+                axes[name] = match(name, axes[name], dim, known[dim])
     return axes
 
 
@@ -135,7 +185,7 @@ def _sizes(axes: dict[str, xr.DataArray]) -> dict[str, int]:
     sizes: dict[str, int] = {}
     for name, axis in axes.items():
         for dim, size in zip(map(str, axis.dims), axis.shape, strict=True):
-            if dim != "seed" and sizes.setdefault(dim, size) != size:
+            if dim not in ("seed", "trial") and sizes.setdefault(dim, size) != size:
                 raise ValueError(
                     f"{name}: has {size} values along {dim!r}, where another field has {sizes[dim]}"
                 )

@@ -22,6 +22,12 @@ def check_ends(config: Config, axes: Axes) -> None:
 
 def check_labels_hold(config: Config, axes: Axes) -> None:
     for phase, field, swept in _undoings(config, axes):
+        if phase.world and field in phase.world.parameters:
+            raise ValueError(
+                f"sweep: {swept}: the world of the phase {phase.name!r} brings its own {field}, whatever a "
+                f"cell's label. Set only what changes, as in Phase(start=50, {field}=...); or sweep "
+                f"{phase.name}_{field} too"
+            )
         raise ValueError(
             f"sweep: {swept}: the phase {phase.name!r} gives every cell the same {field}, whatever its "
             "label. To go back to each cell's own value, give the phase that changed it an end, as in "
@@ -42,7 +48,7 @@ def _boxed(phase: Phase, field: str) -> Any:
 
 
 def _given(phase: Phase, field: str, axes: Axes) -> Any:
-    return axes.get(f"{phase.name}_{field}", getattr(phase, field, None))
+    return axes.get(f"{phase.name}_{field}", phase.values.get(field, getattr(phase, field, None)))
 
 
 def _undoings(config: Config, axes: Axes) -> Iterator[tuple[Phase, str, str]]:
@@ -56,7 +62,9 @@ def _undoings(config: Config, axes: Axes) -> Iterator[tuple[Phase, str, str]]:
 
 def _undoes(config: Config, phase: Phase, field: str, swept: str, axes: Axes) -> bool:
     """Whether the phase switches on what a control group has off, or is written as a return to normal."""
-    value, cells = getattr(phase, field), axes[swept].values
+    value, cells = _given(phase, field, {}), axes[swept].values
+    if phase.world and field in phase.world.parameters and field not in (phase.model_extra or {}):
+        return True
     if (value is True or (field.endswith("surge") and value > 0)) and not cells.all():
         return True
     if value is True or _given(phase, "end", axes) is not None:

@@ -12,6 +12,7 @@ from fastq.checks import unknown
 from fastq.config import Config
 from fastq.models import TD, naming
 from fastq.models.model import Model, settable
+from fastq.request import recipes
 from fastq.worlds.world import World
 
 ARGUMENTS = ("seeds", "record", "reduce", "config", "sweep")
@@ -49,8 +50,10 @@ def read(study: Mapping[str, Any], find_model: Callable[[str], Any]) -> dict[str
         raise ValueError(f"published: must be true or false, not {published!r}")
     # The fields of phases have their sweep names here too, as in `relapse_start = 200`.
     fields["model"] = naming.as_model(_models(fields.get("model", TD), find_model))
-    known = [*Config.model_fields, *settable(type(fields["model"]))]
+    world = Config.check_field("world", fields.get("world"))
+    known = [*Config.model_fields, *settable(type(fields["model"])), *(world.parameters if world else ())]
     later = {name: fields.pop(name) for name in list(fields) if "phases" in fields and name not in known}
+    fields |= {"world": world} if world else {}
     sweep = {
         name: _models(axis, find_model) if name == "model" else axis
         for name, axis in study.get("sweep", {}).items()
@@ -121,6 +124,8 @@ def _values(name: str, plain: Any) -> Any:
 
 
 def _axis(name: str, plain: Any) -> Any:
+    if isinstance(plain, Mapping) and (recipe := recipes.read(name, plain)):
+        return recipe
     if not (isinstance(plain, Mapping) and "dims" in plain):
         return _values(name, plain)
     try:

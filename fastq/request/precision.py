@@ -19,6 +19,7 @@ from fastq.models.model import declared
 from fastq.models.rounding import VISIBLE, Extent, Span
 from fastq.request.grid import Grid
 from fastq.request.magnitudes import constants, may_overflow, size_of
+from fastq.request.ranges import Ranges
 from fastq.worlds.world import World
 
 MAX_TERMS = 200  # in a trial's or a rollout's total, to keep it within 1e-5
@@ -30,10 +31,13 @@ PLAIN_SMALLEST, PLAIN_LARGEST, PLAIN_GAP, PLAIN_STATES = 0.01, 100, 5e-4, 16
 CHAIN_REWARDS = ("drug_reward", "natural_reward_boost")
 
 
-def enough_precision(grid: Grid, rules: Sequence[Rules]) -> str:
-    """`rules` has each variant's. A model that is not traced cannot be judged."""
+def enough_precision(grid: Grid, rules: Sequence[Rules], ranges: Sequence[Ranges]) -> str:
+    """Each variant has its `rules` and `ranges`. A model that is not traced cannot be judged."""
     swept = {name: Values.of(values) for name, values in grid.numbers.items()}
-    judged = (Judge(variant, swept).accepts(own) for variant, own in zip(grid.variants, rules, strict=True))
+    variants = zip(grid.variants, ranges, rules, strict=True)
+    judged = (
+        Judge(variant, swept, own_ranges).accepts(own_rules) for variant, own_ranges, own_rules in variants
+    )
     return "float32" if all(judged) else "float64"
 
 
@@ -49,9 +53,9 @@ class Values(NamedTuple):
 class Judge:
     """Of one variant. A swept number counts with all its values, whichever cells they are in."""
 
-    def __init__(self, config: Config, swept: dict[str, Values]) -> None:
+    def __init__(self, config: Config, swept: dict[str, Values], ranges: Ranges) -> None:
         self.config, self.swept, self.kind = config, swept, type(config.model)
-        self.world = _facts_of(config.task)
+        self.world, self.ranges = _facts_of(config.task), ranges
         self.parameters = {name: self._parameter(name) for name in declared(self.kind, Parameter)}
 
     def accepts(self, rules: Rules) -> bool:
@@ -61,7 +65,7 @@ class Judge:
         speaks_for_itself = "suits_float32" in vars(self.kind)
         return (
             bool(rules.programs)
-            and max(config.rollout_steps, self._steps) <= MAX_TERMS
+            and max(config.rollout_steps, config.steps) <= MAX_TERMS
             and extent.updates <= MAX_UPDATES
             and extent.trials <= MAX_TRIALS
             and all(span.least >= SMALLEST and span.most <= LARGEST for span in spans)
@@ -87,7 +91,7 @@ class Judge:
         """The rewards that the config sets, and then those that each phase sets."""
         config = self.config
         if config.world:
-            yield self.world.rewards
+            yield self.ranges.rewards or self.world.rewards
         else:
             drug, boost = (self._given(config, name)[0].span for name in CHAIN_REWARDS)
             corners = [a * b for a in drug[:2] for b in boost[:2]]
@@ -97,10 +101,6 @@ class Judge:
             own = [each.span for field in REWARD_FIELDS for each in self._given(phase, field)]
             if own := own + (_facts_of(phase.world).rewards if phase.world else []):
                 yield own
-
-    @property
-    def _steps(self) -> int:
-        return 1 if self.config.protocol == "walk" and self.world.ends_at_once else self.config.steps
 
     def _extent(self) -> Extent:
         config, rewards = self.config, list(self._rewards())
@@ -112,7 +112,7 @@ class Judge:
             rewards=Span.around(*(span for spans in rewards for span in spans)),
             best_reward=min(max(span.low for span in spans) for spans in rewards),
             trials=config.num_trials,
-            updates=config.num_trials * (self._steps if config.protocol == "walk" else 1),
+            updates=config.num_trials * (config.steps if config.protocol == "walk" else 1),
             states=states,
             actions=actions,
             episodic=self.world.episodic,
@@ -126,7 +126,13 @@ class Judge:
         worlds = [self.world, *(_facts_of(phase.world) for phase in config.phases if phase.world)]
         ends = [end for spans in self._rewards() for span in spans for end in span[:2]]
         boost = self._given(config, "natural_reward_boost")[0]
-        return all(each.coarse for each in worlds) and boost.from_one >= VISIBLE / 10 and _are_apart(ends)
+        likely = all(span.least >= VISIBLE for span in self.ranges.chances)
+        return (
+            likely
+            and all(each.coarse for each in worlds)
+            and boost.from_one >= VISIBLE / 10
+            and _are_apart(ends)
+        )
 
     def _is_plain(self, extent: Extent, rules: Rules) -> bool:
         """Whether the numbers are harmless in any usual part."""
@@ -152,7 +158,6 @@ class Facts(NamedTuple):
     rewards: list[Span]  # the best, and all
     coarse: bool
     episodic: bool
-    ends_at_once: bool
     noisy: bool
     repeats_a_reward: bool
 
@@ -161,14 +166,13 @@ class Facts(NamedTuple):
 def _facts_of(world: World) -> Facts:
     edges = world.edges
     rewards = np.unique(edges.reward)
-    least_chance = min(edges.probability.min(), Span.of(world.start_probabilities).least)
+    least_chance = min(Span.of(edges.probability).least, Span.of(world.start_probabilities).least)
     return Facts(
         rewards=[Span.of(rewards[-1]), Span.of(rewards)],
         coarse=bool(least_chance >= VISIBLE) and _are_apart(rewards),
         episodic=bool(edges.terminal.any()),
-        ends_at_once=bool(edges.terminal.all()),
-        noisy=len(edges.cell) > math.prod(world.shape),
-        repeats_a_reward=len(rewards) < len(edges.cell),
+        noisy=len(edges.pair) > math.prod(world.shape),
+        repeats_a_reward=len(rewards) < len(edges.pair),
     )
 
 

@@ -23,9 +23,10 @@ from fastq.request import measures as measuring
 from fastq.request.grid import Grid
 from fastq.request.plain import plain_axis, plain_values
 from fastq.request.precision import enough_precision
+from fastq.request.ranges import ranges_of
 from fastq.request.seeds import check_seeds
 from fastq.request.settings import settings_of
-from fastq.request.variables import DIMS, check_names, check_reducible, variables_of
+from fastq.request.variables import BEHAVIOUR, DIMS, check_names, check_reducible, variables_of
 
 SIZED_BY = {"trial": "num_trials", "action": "actions", "step": "steps in a trial"}
 MAX_NUMBERS = 2**24  # that one agent remembers
@@ -50,6 +51,9 @@ class Request:
         self.seeds = check_seeds(seeds)
         self.grid = Grid(config, self.seeds, {} if sweep is None else sweep)
         self.variables = variables_of({type(variant.model): None for variant in self.grid.variants})
+        for name in self.grid.config.declarations.keys() & {*self.variables, *DIMS, *READY_MADE}:
+            raise ValueError(f"the name of the parameter {name!r} is taken by a variable; choose another")
+        self.ranges = [ranges_of(self.grid, number) for number in range(len(self.grid.variants))]
         self._choose(record, reduce, {} if measures is None else measures)
         needs = dict.fromkeys(need for each in self.measures.values() for need in each.needs)
         # What the kernels write, be it for the result or only for a measure.
@@ -60,7 +64,7 @@ class Request:
         self.kernel_labels = {dim: self._shared_labels(dim) for dim in dims}
         self.measure_settings = settings_of(self.grid, self.measures, self.variables)
         self.settle({name: each.form for name, each in self.measures.items() if each.form})
-        self.dtype: str = config.dtype or enough_precision(self.grid, self.rules)
+        self.dtype: str = config.dtype or enough_precision(self.grid, self.rules, self.ranges)
         self.config = self.grid.config.model_copy(update={"dtype": self.dtype})
 
     def _choose(self, record: Any, reduce: Any, given: Mapping[str, Any]) -> None:
@@ -71,9 +75,9 @@ class Request:
         known = list(dict.fromkeys([*self.variables, *READY_MADE, *sorted(own)]))
         self.reduce = check_reducible(check_names("reduce", () if reduce is None else reduce, known, fields))
         if record is None:
-            record = (
-                [] if self.reduce else list(own) or [n for n, each in self.variables.items() if each.default]
-            )
+            behaviour = BEHAVIOUR if any(variant.world for variant in self.grid.variants) else ()
+            usual = [name for name, each in self.variables.items() if each.default or name in behaviour]
+            record = [] if self.reduce else list(own) or usual
         named = check_names("record", record, known, fields)
         used = {*self.reduce, *(need for each in own.values() for need in each.needs)}
         self.record = tuple(name for name in known if name in named or (name in own and name not in used))
@@ -107,10 +111,10 @@ class Request:
         """Each variant's model, as the engine takes it."""
         forms = self._forms
         if not self.traced:
-            return [called_rules(variant.model) for variant in self.grid.variants]
+            return [called_rules(variant.model, variant.is_restricted) for variant in self.grid.variants]
         traced = {key: rules_of(*key) for key in dict.fromkeys(forms)}
         for variant, key in zip(self.grid.variants, forms, strict=True):
-            _check_phases(variant, traced[key])
+            _check_changes(variant, self.grid.by_trial, traced[key])
         return [traced[key] for key in forms]
 
     @cached_property
@@ -125,14 +129,8 @@ class Request:
                 raise ValueError(
                     f"{kind.__name__} would remember {size:,} numbers here; the limit is {MAX_NUMBERS:,}"
                 )
-            forms.append(
-                (
-                    kind,
-                    Form.of(
-                        variant.model, shape, {name for phase in variant.phases for name in phase.values}
-                    ),
-                )
-            )
+            set_by_phases = {name for phase in variant.phases for name in phase.values}
+            forms.append((kind, Form.of(variant.model, shape, variant.is_restricted, set_by_phases)))
         return forms
 
     @cached_property
@@ -144,7 +142,7 @@ class Request:
         return {naming.name_of(kind): naming.describe(kind, each) for kind, each in traces.items()}
 
     def _shared_labels(self, dim: str) -> Any:
-        first, *others = (_labels(variant, dim) for variant in self.grid.variants)
+        first, *others = (_labels(self.grid, variant, dim) for variant in self.grid.variants)
         if not all(len(first) == len(other) and np.array_equal(first, other) for other in others):
             needing = ", ".join(name for name in self.wanted if dim in self.variables[name].dims)
             sized_by = SIZED_BY.get(dim, "states")
@@ -216,19 +214,22 @@ class Request:
         }
 
 
-def _check_phases(config: Config, rules: Rules) -> None:
+def _check_changes(config: Config, by_trial: list[str], rules: Rules) -> None:
     """A parameter that only gives a memory its first value is not read again."""
     read = {
         node.detail for program in rules.programs.values() for node in program.nodes if node.op == "parameter"
     }
     initial = {node.detail for node in graph.ancestry(rules.initial.values()) if node.op == "parameter"}
-    for phase in config.phases:
-        for name in initial.intersection(phase.values) - read if phase.start else ():
-            raise ValueError(f"{phase.name}_{name}: would do nothing, as it is only where a memory starts")
+    changes = {
+        f"{phase.name}_{name}": name for phase in config.phases if phase.start for name in phase.values
+    }
+    for field, name in (changes | dict(zip(by_trial, by_trial, strict=True))).items():
+        if name in initial - read:
+            raise ValueError(f"{field}: a change would do nothing, as it is only where a memory starts")
 
 
-def _labels(config: Config, dim: str) -> Any:
+def _labels(grid: Grid, config: Config, dim: str) -> Any:
     if dim in ("state", "next_state", "action"):
         labels = config.task.coords[dim.removeprefix("next_")]
         return pd.Index(labels, labels.dtype)
-    return pd.RangeIndex(config.num_trials if dim == "trial" else config.steps)
+    return pd.RangeIndex(config.num_trials if dim == "trial" else grid.steps_of(config))

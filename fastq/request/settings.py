@@ -1,16 +1,19 @@
 """What measures take from the request itself, and not from the agents' training."""
 
 from collections.abc import Callable, Collection, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
+from fastq.arrays import Array
 from fastq.config import Config
 from fastq.measures import READY_MADE, common_states
 from fastq.request.axes import labels_of
 from fastq.request.grid import Grid
 from fastq.request.measures import COMMON_STATE, Measure, mistake
+from fastq.worlds.formulas import names_in
 
 
 def settings_of(grid: Grid, measures: Mapping[str, Measure], variables: Collection[str]) -> dict[str, Any]:
@@ -22,12 +25,32 @@ def settings_of(grid: Grid, measures: Mapping[str, Measure], variables: Collecti
                 READY_MADE[measure.fingerprint].check(variant)
             for need in measure.needs:
                 if need == COMMON_STATE:
-                    settings[need] = _by_variant(grid, common_states, "action")
+                    settings[need] = _by_variant(grid, partial(_common_states, grid), "action")
                 elif need not in (*variables, *measures, *grid.axes):
                     settings[need] = _by_variant(grid, _reader(need))
         except ValueError as error:
             raise mistake(name, error) from None
     return settings
+
+
+def _common_states(grid: Grid, config: Config) -> Array:
+    """They must be the same at each end of each parameter's range."""
+    usual, of_phases = common_states(config), config.phase_fields()
+    changes = [(of_phases.get(name, (0, name))[1], values) for name, values in grid.numbers.items()]
+    changes += [each for phase in config.phases if not phase.world for each in phase.values.items()]
+    for name, values in changes:
+        for value in {np.min(values), np.max(values)} if name in _first_chances(config) else ():
+            if not np.array_equal(common_states(config.replace(**{name: value})), usual):
+                raise ValueError(f"{name} = {value} changes which transitions are common")
+    return usual
+
+
+def _first_chances(config: Config) -> set[str]:
+    edges, formulas = config.task.edges, config.task.formulas.texts
+    first = config.task.start_probabilities[edges.pair // config.task.shape[1]] > 0
+    return set().union(
+        *(names_in(formulas[code]) for code in np.unique(edges.probability_formula[first]) if code)
+    )
 
 
 def _reader(field: str) -> Callable[[Config], Any]:

@@ -43,6 +43,12 @@ VARIABLES = {
         ("trial", "action"), "Choices", "step", "Times each action was taken in the trial", "int32", False
     ),
     "doses": Variable(("trial",), "Doses", "step", "Number of drug transitions in the trial", "int32", False),
+    "natural_rewards": Variable(
+        ("trial",), "Natural rewards", "step", "Number of natural transitions in the trial", "int32", False
+    ),
+    "choices_by_state": Variable(
+        HISTORY, "Choices", "step", "Times each action was taken in each state in the trial", "int32", False
+    ),
     "final_policy": Variable(
         ("state", "action"), "Final policy", "1", "Chance of each action after training", default=False
     ),
@@ -106,6 +112,7 @@ VARIABLES = {
         (), "Trial of peak RPE", "trial", "First trial with the highest `mean_rpe`", "int32"
     ),
 }
+BEHAVIOUR = ("choices", "doses")  # recorded by default in a world of one's own
 WHOLE_TRACE = "step_*"  # stands for every variable along `step`
 DIMS = ("seed", "trial", "state", "next_state", "action", "step", "statistic")
 

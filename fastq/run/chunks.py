@@ -72,7 +72,15 @@ class Chunks(Tiling):
 
 def _bytes_an_agent(request: Request) -> int:
     # Each agent also has a label, indices and perhaps parameters of its own.
-    return request.bytes_an_agent([*request.wanted, *request.measures]) + 256
+    grid = request.grid
+    is_cohort = any(values.shape[-2] > 1 for values in grid.numbers.values())
+    own = (
+        32
+        * max(each.numbers for each in request.ranges)
+        // (1 if is_cohort else grid.shape[-1])
+        * bool(grid.by_agent)
+    )
+    return request.bytes_an_agent([*request.wanted, *request.measures]) + 256 + own
 
 
 def _cells_to_share(request: Request) -> int:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Mapping
 from concurrent.futures import CancelledError
+from functools import cache, partial
 from itertools import pairwise
 from typing import Any
 
@@ -15,15 +16,14 @@ from fastq.engine.cpu import Cpu, empty_columns
 from fastq.engine.device import Device
 from fastq.engine.moments import Measuring, pool, segments_of
 from fastq.engine.recording import POLICY
-from fastq.models.running import Interpreter
 from fastq.request.measures import Form
 from fastq.request.request import Request
 from fastq.request.seeds import as_array
 from fastq.run.chunks import Region, shape_of
+from fastq.run.judging import Judge
 from fastq.run.measuring import Measurer
 from fastq.run.tables import padded, tables_for
 from fastq.run.variant import MOST_LANES, Cohort, Sharing, Variant
-from fastq.worlds.optima import Optima
 
 FEW_WORLDS = 4  # a request with more has one kernel for them all
 LONG_RUN = 1024  # agents of one variant in a row, enough to be worth a call of their own
@@ -45,14 +45,10 @@ class Runner:
         tasks = {each.task for each in tables}
         sharing = Sharing(len(tasks) > FEW_WORLDS, len({task.states for task in tasks}) > FEW_WORLDS)
         self.variants = [
-            Variant(*each, tuple(request.grid.numbers), request.wanted, device, sharing)
+            Variant(*each, request.grid, request.wanted, device, sharing)
             for each in zip(configs, request.rules, tables, strict=True)
         ]
-        self.optima = {
-            (each, world): Optima(world, each.kind, each.dtype, stopped=lambda: stopped[0])
-            for each in tables
-            for world in each.worlds
-        }
+        self._judge_of = cache(partial(Judge, real=request.dtype, stopped=lambda: stopped[0]))
         self.measurer = Measurer(request) if request.measures else None
 
     def stop(self) -> None:
@@ -62,9 +58,8 @@ class Runner:
     def compile(self, announce: Callable[[str], object] = str) -> None:
         """Run each kernel on no agents, so that Ctrl-C never waits for a thread that is compiling."""
         device, request = self.device(), self.request
-        swept = {name: values.flat[:1] for name, values in request.grid.numbers.items()}
         outputs = {name: device.output(1, 1, request.dtype_of(name)) for name in request.wanted}
-        nobody = Cohort(np.empty(0, np.int64), np.empty(0, np.int32), swept)
+        nobody = Cohort(np.empty(0, np.int64), np.empty(0, np.int32), {})
         distinct = {
             (repr(each.training), each.tables.training["records"].dtype): each for each in self.variants
         }
@@ -141,31 +136,25 @@ class Runner:
     def _cohort(self, region: Region) -> Cohort:
         shape = shape_of(region)
         labels = np.tile(as_array(self.request.seeds[region[-1]]), math.prod(shape[:-1]))
-        parts = {name: _part(values, region) for name, values in self.request.grid.numbers.items()}
+        parts = {name: _part(self.request.grid.numbers[name], region) for name in self.request.grid.by_agent}
         if not parts:
             return Cohort(labels, np.empty(0, np.int32), {})
-        varying = np.broadcast_shapes(*(part.shape for part in parts.values()))
+        varying = np.broadcast_shapes(*(part.shape[:-1] for part in parts.values()))
         cells = np.broadcast_to(np.arange(math.prod(varying), dtype=np.int32).reshape(varying), shape).ravel()
-        return Cohort(
-            labels, cells, {name: np.broadcast_to(part, varying).ravel() for name, part in parts.items()}
-        )
+        swept = {name: np.broadcast_to(part, (*varying, part.shape[-1])) for name, part in parts.items()}
+        return Cohort(labels, cells, {name: each.reshape(-1, each.shape[-1]) for name, each in swept.items()})
 
     def _run_variant(
         self, device: Device, variant: Variant, cohort: Cohort, outputs: Mapping[str, Any]
     ) -> None:
-        agents, schedule = len(cohort.labels), variant.schedule(cohort)
-        job, interpreter = variant.training_job(cohort, schedule), None
+        agents, job = len(cohort.labels), variant.training_job(cohort)
         if variant.assessments and POLICY not in outputs:
-            pairs = math.prod(variant.tables.world.shape)
+            pairs = variant.tables.payoffs.pairs
             outputs = {
                 **outputs,
                 POLICY: device.output(pairs * bool(agents), agents + MOST_LANES, variant.real),
             }
-        if not self.request.traced:
-            shape, parameters = variant.tables.world.shape, variant.parameters(cohort, schedule)
-            interpreter = Interpreter(
-                variant.config.model, shape, variant.layout.memories, variant.real, parameters
-            )
+        if interpreter := None if self.request.traced else variant.interpreter(cohort):
             job |= interpreter.job
         job |= _with_strides(device, outputs, variant.training.outputs)
         self._launch(device, variant, cohort, variant.training, variant.layout.rows, job)
@@ -173,7 +162,7 @@ class Runner:
             seed = cohort.labels[interpreter.agent_number]
             raise (_met_by(error, seed, interpreter.trial) if isinstance(error, ModelError) else error)
         if variant.assessments:
-            job = variant.evaluation_job(cohort, schedule, self.optima)
+            job = variant.evaluation_job(cohort, self._judge_of)
             job |= _with_strides(device, outputs, (*variant.assessments, POLICY))
             self._launch(device, variant, cohort, variant.evaluation, variant.evaluation_rows, job)
 
@@ -237,7 +226,7 @@ def _columns(target: Array, shape: tuple[int, ...]) -> Array:
 def _part(array: Array, region: Region) -> Array:
     """The region of an array that has length 1 along the dimensions it does not vary on."""
     return array[
-        tuple(part if length > 1 else slice(None) for part, length in zip(region, array.shape, strict=True))
+        tuple(part if length > 1 else slice(None) for part, length in zip(region, array.shape, strict=False))
     ]
 
 

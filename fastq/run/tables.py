@@ -1,150 +1,159 @@
-"""A world as the tables that the kernels read."""
+"""A config's worlds as the tables that the training kernel reads."""
 
+from collections.abc import Callable
 from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from fastq.arrays import Array
 from fastq.compiler.memory import PADDING
 from fastq.config import Config
 from fastq.engine import draws
 from fastq.engine.tasks import FLAGS, Task, records_of
-from fastq.run.schedule import RewardKinds
-from fastq.worlds.world import World
+from fastq.request.payoffs import FEW_PADDED_EDGES, Layer, Payoffs, payoffs_of, power_of_two
+from fastq.request.schedule import Schedule
 
-MAX_PADDED_EDGES = 2**26
-FEW_EDGES = 16  # with no more, each pays by itself, so no change in a reward needs another kernel
 TIE = 1e-9  # chances this close in proportion are equal
 
 
 class Tables:
-    def __init__(self, world: World, later: tuple[World | None, ...], dtype: str) -> None:
-        """`later` has the world, if any, that each phase takes its rewards and its start from."""
-        self.world, self.dtype, edges = world, dtype, world.edges
-        self.worlds = [each or world for each in (world, *later)]
-        rewards = [each.edges.reward for each in self.worlds]
-        self.kind = (
-            np.arange(len(edges.cell)) if len(edges.cell) <= FEW_EDGES else edges.drug * 2 + edges.natural
-        )
-        for own in (each.edges.reward for each in dict.fromkeys(self.worlds)):
-            values, distinct = pd.factorize(own)
-            self.kind = pd.factorize(self.kind * len(distinct) + values)[0]
-        examples = np.empty(self.kind.max() + 1, int)
-        examples[self.kind] = np.arange(len(self.kind))
-        columns = np.column_stack([each[examples] for each in rewards])
-        self.kinds = RewardKinds(columns, edges.drug[examples], edges.natural[examples])
+    def __init__(self, payoffs: Payoffs, dtype: str) -> None:
+        self.payoffs, self.layers, self.dtype = payoffs, payoffs.layers, dtype
+        self.edges = payoffs.pairs * payoffs.outcomes
+        self.is_indirect = bool(payoffs.of_chances) and self.edges > FEW_PADDED_EDGES
 
     @cached_property
     def task(self) -> Task:
         """All that a kernel might be told of the world."""
-        (states, actions), terminal = self.world.shape, self.world.edges.terminal
-        edges = len(self._moves["records"])
+        terminal = np.concatenate([layer.world.edges.terminal for layer in self.layers])
+        is_small = self.edges <= FEW_PADDED_EDGES
+        unrolls = is_small and self.payoffs.outcomes == 1 and len(self.layers) == 1
         return Task(
-            states=states,
-            actions=actions,
-            outcomes=edges // (states * actions),
-            kinds=_power_of_two(len(self.kinds.drug)),
-            edges=_power_of_two(edges) if edges <= PADDING else None,
+            *self.payoffs.shape,
+            outcomes=self.payoffs.outcomes,
+            kinds=power_of_two(self.payoffs.kinds),
+            edges=power_of_two(self.edges) if is_small else None,
             starts=self._starts["start_states"].shape[1],
             ends="always" if terminal.all() else "sometimes" if terminal.any() else "never",
-            records=tuple(self._moves["records"].tolist()) if edges == states * actions <= PADDING else None,
+            is_indirect=self.is_indirect,
+            records=tuple(self.training["records"][: self.edges].tolist()) if unrolls else None,
         )
 
     @cached_property
     def training(self) -> dict[str, Any]:
-        arrays = self._moves | self._starts
-        return {name: padded(each) for name, each in arrays.items()} | {"states": self.world.shape[0]}
+        def of_layers(table: Callable[[Layer], Array]) -> Array:
+            return padded(*map(table, self.layers))
+
+        job = {name: padded(each) for name, each in self._starts.items()} | {
+            "states": self.payoffs.shape[0],
+            "records": of_layers(_records),
+            "available": of_layers(lambda layer: layer.world.available.astype(np.int32)),
+        }
+        if self.is_indirect:
+            job["distributions"] = of_layers(lambda layer: layer.distributions.of_pair.astype(np.int32))
+        return job
 
     @cached_property
-    def _moves(self) -> dict[str, Array]:
-        edges, (states, actions) = self.world.edges, self.world.shape
-        counts = np.bincount(edges.cell, minlength=states * actions)
-        outcomes = np.arange(_power_of_two(counts.max()))
-        if len(counts) * len(outcomes) > MAX_PADDED_EDGES:
-            raise ValueError(
-                f"world: states × actions × the most outcomes is over the limit of {MAX_PADDED_EDGES:,}"
-            )
-        # Padding repeats an action's last outcome, with no probability.
-        places = (counts.cumsum() - counts)[:, None] + np.minimum(outcomes, counts[:, None] - 1)
-        chances = np.where(outcomes < counts[:, None], edges.probability[places], 0)
-        records = records_of(edges.next_state, self.kind, **{flag: getattr(edges, flag) for flag in FLAGS})
-        return {
-            "records": records[places].ravel(),
-            "thresholds": draws.thresholds(chances, self.dtype).ravel(),
-        }
+    def fixed_thresholds(self) -> Array:
+        """[layer, edge], if no probability has a parameter."""
+
+        def of_layer(layer: Layer) -> Array:
+            places, real = layer.places()
+            return draws.thresholds(layer.world.edges.probability[places] * real, self.dtype).ravel()
+
+        return np.array(list(map(of_layer, self.layers)))
+
+    @cached_property
+    def fixed_misses(self) -> Array:
+        return np.array(
+            [self.goals.misses(layer, layer.world.edges.probability.__getitem__) for layer in self.layers]
+        )
+
+    def chance_tables(self, schedule: Schedule, with_misses: bool) -> dict[str, Array]:
+        """The thresholds, and the goals' misses, as [cell, stretch, entry]."""
+        found: dict[str, Array] = {}
+        most = max(len(layer.distributions.pairs) for layer in self.layers) * self.payoffs.outcomes
+        for layer, there, chances in schedule.chances():
+            thresholds = draws.thresholds(chances, self.dtype, axis=1)
+            tables = {"thresholds": thresholds.reshape(-1, *thresholds.shape[2:])}
+            if with_misses:
+                tables["misses"] = self.goals.misses(layer, lambda ways: layer.by_edge(chances, ways))  # noqa: B023
+            for name, table in tables.items():
+                table = np.moveaxis(table, 0, -1)
+                if len(self.payoffs.worlds) == 1:
+                    found[name] = table
+                    continue
+                width = most if name == "thresholds" else table.shape[-1]
+                whole = found.setdefault(name, np.zeros((*schedule.shape, width), np.int32))
+                whole[*there, : table.shape[-1]] = table
+        return found
 
     @cached_property
     def _starts(self) -> dict[str, Array]:
         """[world, place]: the states in which a trial can start."""
-        chances = np.array([each.start_probabilities for each in self.worlds])
-        places = np.arange(_power_of_two(np.count_nonzero(chances, axis=1).max()))
+        chances = np.array([each.start_probabilities for each in self.payoffs.worlds])
+        places = np.arange(power_of_two(np.count_nonzero(chances, axis=1).max()))
         possible = [np.flatnonzero(row) for row in chances]
         states = np.array([each[np.minimum(places, len(each) - 1)] for each in possible], np.int32)
         own = np.take_along_axis(chances, states, axis=1) * [places < len(each) for each in possible]
         return {"start_states": states, "start_thresholds": draws.thresholds(own, self.dtype)}
 
     @cached_property
-    def goals(self) -> dict[str, Any]:
-        """For each natural state, the states that lead to it, and the actions there that miss the way in.
+    def goals(self) -> "Goals":
+        return Goals(self.layers)
 
-        The ways in are the actions most likely to enter it.
-        """
-        world, edges, (states, actions) = self.world, self.world.edges, self.world.shape
-        ways = (
-            edges.natural
-            if world.natural_states is None
-            else world.marked_states("natural")[edges.next_state]
+
+def _records(layer: Layer) -> Array:
+    edges = layer.world.edges
+    records = records_of(edges.next_state, layer.kind, **{flag: getattr(edges, flag) for flag in FLAGS})
+    return records[layer.places()[0]]
+
+
+class Goals:
+    """For each natural state, the states that lead to it. The ways in are the likeliest actions."""
+
+    def __init__(self, layers: list[Layer]) -> None:
+        self.states, self.actions = layers[0].world.shape
+        self.ways = {layer: self._ways(layer) for layer in layers}
+        self.checks = np.unique(np.concatenate([checks for _, checks in self.ways.values()]))
+        _, self.firsts, self.goal = np.unique(
+            self.checks // self.states, return_index=True, return_inverse=True
         )
-        state, action = np.divmod(edges.cell[ways], actions)
-        checks, check = np.unique(edges.next_state[ways] * states + state, return_inverse=True)
-        chances = np.zeros((len(checks), actions))
-        np.add.at(chances, (check, action), edges.probability[ways])
-        misses = chances < chances.max(axis=1, keepdims=True) * (1 - TIE)
-        bounds = np.append(np.unique(checks // states, return_index=True)[1], len(checks))
-        arrays = {"goal_bounds": bounds, "goal_states": checks % states, "goal_misses": misses}
-        return {name: padded(each.astype(np.int32)) for name, each in arrays.items()} | {
-            "goals": len(bounds) - 1
+        arrays = {
+            "goal_bounds": np.append(self.firsts, len(self.checks)),
+            "goal_states": self.checks % self.states,
+        }
+        self.job = {name: padded(each.astype(np.int32)) for name, each in arrays.items()} | {
+            "goals": len(self.firsts)
         }
 
-    @cached_property
-    def evaluation(self) -> dict[str, Any]:
-        """The edges by the state that they enter, with the terminal ones last."""
-        edges, (states, actions) = self.world.edges, self.world.shape
-        entered = np.where(edges.terminal, states, edges.next_state)
-        order = np.argsort(entered, kind="stable")
-        return {
-            "states": states,
-            "actions": actions,
-            "arrival_bounds": np.searchsorted(entered[order], np.arange(states + 2)),
-            "source_states": edges.cell[order].astype(np.int64) // actions,
-            "source_pairs": edges.cell[order].astype(np.int64),
-            "chances": edges.probability[order].astype(self.dtype),
-            **{flag: self._counts_as(flag).astype(self.dtype) for flag in ("drug", "natural")},
-        }
+    def _ways(self, layer: Layer) -> tuple[Array, Array]:
+        world, edges = layer.world, layer.world.edges
+        named = world.natural_states is not None
+        ways = np.flatnonzero(world.marked_states("natural")[edges.next_state] if named else edges.natural)
+        return ways, edges.next_state[ways].astype(int) * self.states + edges.pair[ways] // self.actions
 
-    def _counts_as(self, flag: str) -> Array:
-        """For each state and action, the chance that the step counts toward the flag's share."""
-        world, (states, actions) = self.world, self.world.shape
-        if getattr(world, f"{flag}_states") is not None:
-            return np.repeat(world.marked_states(flag), actions)
-        return np.bincount(
-            world.edges.cell, world.edges.probability * getattr(world.edges, flag), states * actions
-        )
+    def misses(self, layer: Layer, probability_of: Callable[[Array], Array]) -> Array:
+        """[check * actions + action, ...]: whether it misses the way in. All miss a goal that has none."""
+        ways, checks = self.ways[layer]
+        probability = probability_of(ways)
+        chances = np.zeros((len(self.checks), self.actions, *probability.shape[1:]))
+        place = np.searchsorted(self.checks, checks), layer.world.edges.pair[ways] % self.actions
+        np.add.at(chances, place, probability)
+        best = chances.max(axis=1, keepdims=True)
+        misses = (chances < best * (1 - TIE)) | (np.add.reduceat(best, self.firsts)[self.goal] == 0)
+        return misses.reshape(misses.shape[0] * self.actions, *misses.shape[2:]).astype(np.int32)
 
 
 def tables_for(config: Config, dtype: str) -> Tables:
-    return _tables(config.task, tuple(phase.world for phase in config.phases), dtype)
+    return _tables(payoffs_of(config.worlds), dtype)
 
 
 _tables = lru_cache(maxsize=64)(Tables)
 
 
-def padded(array: Array, by: int = PADDING) -> Array:
-    """Flat, with its last entry repeated for the lanes that read past it."""
-    return np.concatenate([array.ravel(), np.full(by, array.flat[-1] if array.size else 0, array.dtype)])
-
-
-def _power_of_two(count: int) -> int:
-    return 1 << int(count - 1).bit_length()
+def padded(*arrays: Array, by: int = PADDING) -> Array:
+    """Flat, with the last entry repeated for the lanes that read past it."""
+    last = arrays[-1]
+    return np.concatenate([*arrays, np.full(by, last.flat[-1] if last.size else 0, last.dtype)], axis=None)

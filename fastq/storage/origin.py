@@ -61,7 +61,7 @@ def request_of(result: xr.Dataset) -> dict[str, Any]:
         elif axis.dims == (name,):
             arguments["sweep"][name] = axis.values.tolist()
         else:
-            labelled = [dim for dim in axis.dims if dim in request.grid.axes[name].indexes]
+            labelled = [dim for dim in axis.dims if dim in request.grid.axes[name].indexes and dim != "trial"]
             arguments["sweep"][name] = axis.assign_coords({dim: result[dim].values for dim in labelled})
     config = request.config.replace(**fixed) if fixed else arguments["config"]
     config, added = as_it_ran(_quietly(arguments | {"config": config}).grid, result.attrs["fastq_format"])
@@ -74,6 +74,16 @@ def _measures_for(names: list[str], request: Request) -> dict[str, Any]:
     used = in_order(names, request.measures, {*names, *needs} - request.measures.keys())
     own = {name: each.revived() for name, each in used.items() if each.fingerprint != name}
     return {"measures": own} if own else {}
+
+
+def _in_every_trial(result: xr.Dataset, request: Request, name: str) -> xr.DataArray:
+    """A field that is given by trial, for the agents that the result still has."""
+    axis, asked = request.grid.axes[name], request.grid.coords
+    for dim in [dim for dim in map(str, axis.dims) if dim != "trial" and dim in result.coords]:
+        labels = request.seeds if dim == "seed" else asked[dim][1] if dim in request.grid.axes else asked[dim]
+        places = pd.Index(labels).get_indexer(np.atleast_1d(result[dim].values))
+        axis = axis.isel({dim: places.reshape(result[dim].shape)})
+    return xr.DataArray(axis.values, dims=axis.dims)
 
 
 def recorded(result: xr.Dataset) -> Request:
@@ -99,6 +109,7 @@ class Origin:
         _check_labels(result, request)
         axes = request.grid.axes
         kept = {name: _values(result[name], axis) for name, axis in axes.items() if name in result.coords}
+        kept |= {name: _in_every_trial(result, request, name) for name in request.grid.by_trial}
         lost = {name: axis for name, axis in axes.items() if name not in kept}
         return cls(request, kept_seeds(result, request.seeds), kept, lost)
 
@@ -123,8 +134,9 @@ class Origin:
         return first
 
     def configs(self) -> Iterator[Config]:
-        """Cells that between them have every option, and the extremes of every number."""
+        """Cells that between them have every option, and the extremes of every number, in the last trial."""
         axes = self.kept | self.lost
+        axes = {name: axis.isel(trial=-1, missing_dims="ignore") for name, axis in axes.items()}
         places: list[dict[Hashable, Any]] = [{}]
         for axis in axes.values():
             firsts = np.unique(labels_of(axis.values), return_index=True)[1]
@@ -143,6 +155,8 @@ class Origin:
 
 def _check_dims(result: xr.Dataset, request: Request) -> None:
     sizes = request.grid.sizes | {dim: len(labels) for dim, labels in request.labels.items()}
+    if "step" in sizes:  # format 1 padded every walk to `steps_per_trial`
+        sizes["step"] = max(sizes["step"], *(variant.steps_per_trial for variant in request.grid.variants))
     # A user's own variable may have dimensions of its own, so it is asked only if there is no other.
     recorded = {name: array.dims for name, array in request.arrays.items() if name in result}
     for name, dims in (recorded or dict.fromkeys(map(str, result), tuple(sizes))).items():

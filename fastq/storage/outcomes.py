@@ -23,27 +23,27 @@ class Possible:
         self.labels = origin.setting("world", lambda each: (each.task.state_labels, each.task.action_labels))
         configs = list(origin.configs())
         phases = [phase for config in configs for phase in config.phases]
-        self.worlds = {config.task for config in configs} | {phase.world for phase in phases if phase.world}
+        self.worlds = {world for config in configs for world in config.worlds}
         self.walks = all(config.protocol == "walk" for config in configs)
         self.pays_as_listed = not (
             any(config.world is None for config in configs)
-            or any(getattr(world, "parameters", None) for world in self.worlds)
+            or any(world.parameters for world in self.worlds)
             or any(field in phase.values for phase in phases for field in REWARD_FIELDS)
         )
 
     @cached_property
     def _edges(self) -> dict[str, Array]:
-        names = ("cell", "reward", *OUTCOMES)
+        names = ("pair", "reward", *OUTCOMES)
         edges: list[Edges] = [world.edges for world in self.worlds]
         columns = {name: np.concatenate([getattr(each, name) for each in edges]) for name in names}
-        order = np.argsort(columns["cell"], kind="stable")
+        order = np.argsort(columns["pair"], kind="stable")
         return {name: column[order] for name, column in columns.items()}
 
     def infer(self, missing: list[str], steps: Mapping[str, Array], following: Array) -> dict[str, Array]:
         """The missing columns, on which all the transitions that fit a step must agree."""
-        edges, cells = self._edges, steps["state"] * len(self.labels[1]) + steps["action"]
-        firsts, ends = (np.searchsorted(edges["cell"], cells + past) for past in (0, 1))
-        chosen, doubtful = np.full(len(cells), -1), False
+        edges, pairs = self._edges, steps["state"] * len(self.labels[1]) + steps["action"]
+        firsts, ends = (np.searchsorted(edges["pair"], pairs + past) for past in (0, 1))
+        chosen, doubtful = np.full(len(pairs), -1), False
         for offset in range((ends - firsts).max(initial=0)):
             edge = np.minimum(firsts + offset, ends - 1)
             fits = self._fits(edge, steps, following)

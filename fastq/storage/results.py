@@ -160,7 +160,15 @@ def is_whole(saved: xr.Dataset, request: Request) -> bool:
     reduced = pydantic_core.from_json(saved.attrs["request"])["reduce"]
     added = [f"{name}_{part}" for name in request.reduce if name not in reduced for part in ("mean", "sd")]
     arrays = {name: array for name, array in request.arrays.items() if name not in added}
-    return all(name in saved and saved[name].shape == array.shape for name, array in arrays.items())
+    return all(name in saved and _fits(saved[name], array) for name, array in arrays.items())
+
+
+def _fits(saved: xr.DataArray, expected: xr.Variable) -> bool:
+    """Format 1 padded every walk to `steps_per_trial`."""
+    return saved.dims == expected.dims and all(
+        saved.sizes[dim] >= size if dim == "step" else saved.sizes[dim] == size
+        for dim, size in expected.sizes.items()
+    )
 
 
 def _differences(there: Any, here: Any, place: str = "") -> list[str]:

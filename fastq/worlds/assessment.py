@@ -41,7 +41,7 @@ class Graph:
         self.always_quick = self.is_small and is_quick(states, self.source, self.target, QUICK_STEPS)
 
     def arriving(self, by_state: Array) -> Array:
-        """Each cell's expectation over the other states that it enters."""
+        """Each pair's expectation over the other states that it enters."""
         by_edge = by_state[self.target]
         by_edge *= self.moves[:, None]
         return self.world.mean(by_edge)

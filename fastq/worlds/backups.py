@@ -1,5 +1,6 @@
-"""A world's transitions as planning reads them. A cell is state * actions + action."""
+"""A world's transitions as planning reads them. A pair is state * actions + action."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +10,7 @@ from fastq.arrays import Array
 
 class Backups(NamedTuple):
     actions: int
-    bounds: Array  # cell c owns edges bounds[c] to bounds[c + 1]
+    bounds: Array  # pair p owns edges bounds[p] to bounds[p + 1]
     next_state: Array  # the number of states, if terminal
     probability: Array
     kind: Array  # of reward
@@ -18,11 +19,11 @@ class Backups(NamedTuple):
     def states(self) -> int:
         return (len(self.bounds) - 1) // self.actions
 
-    def by_edge(self, by_cell: Array) -> Array:
-        return np.repeat(by_cell, np.diff(self.bounds), axis=0)
+    def by_edge(self, by_pair: Array) -> Array:
+        return np.repeat(by_pair, np.diff(self.bounds), axis=0)
 
     def mean(self, by_edge: Array) -> Array:
-        """[edge, problem] as each cell's expectation."""
+        """[edge, problem] as each pair's expectation."""
         if len(by_edge) == len(self.bounds) - 1:
             return by_edge
         return np.add.reduceat(self.probability[:, None] * by_edge, self.bounds[:-1])
@@ -41,13 +42,31 @@ class Backups(NamedTuple):
                     frontier.append(after)
         return np.array(seen[:-1])
 
+    def longest_path(self, start: Array) -> float:
+        """The most steps from a `start` state to the end of a trial; infinite if there is a cycle."""
+        bounds, steps = self.bounds[:: self.actions], {self.states: 0.0}
+        waiting = [(state, False) for state in np.flatnonzero(start).tolist()]
+        while waiting:
+            state, is_last_visit = waiting.pop()
+            if state in steps and not is_last_visit:
+                if steps[state] == math.inf:  # it is still on the path
+                    return math.inf
+                continue
+            following = set(self.next_state[bounds[state] : bounds[state + 1]].tolist())
+            if is_last_visit:
+                steps[state] = 1 + max(steps[after] for after in following)
+            else:
+                steps[state] = math.inf
+                waiting += [(state, True), *((after, False) for after in following)]
+        return max(steps.values())
+
     def within(self, states: Array) -> "Backups":
         """The part in a mask of states that cannot be left, renumbered."""
         if states.all():
             return self
-        cells = np.repeat(states, self.actions)
-        edges, numbers = self.by_edge(cells), np.append(0, states.cumsum())
-        bounds = np.append(0, np.diff(self.bounds)[cells].cumsum())
+        pairs = np.repeat(states, self.actions)
+        edges, numbers = self.by_edge(pairs), np.append(0, states.cumsum())
+        bounds = np.append(0, np.diff(self.bounds)[pairs].cumsum())
         return Backups(
             self.actions, bounds, numbers[self.next_state[edges]], self.probability[edges], self.kind[edges]
         )

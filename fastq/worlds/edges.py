@@ -1,11 +1,12 @@
 """A world's transitions as the engine reads them: numbered, complete, sorted and summing to 1."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from fastq.arrays import Array
+from fastq.worlds.formulas import REST, evaluate, setting
 from fastq.worlds.names import Label, place, positions
 from fastq.worlds.transitions import ROUNDING, Transitions, check_size
 
@@ -13,15 +14,71 @@ FIVE_DECIMALS, MOST_SLACK = 5e-6, 1e-3
 
 
 class Edges(NamedTuple):
-    """The possible transitions as arrays, sorted by `cell`, which is state * actions + action."""
+    """The transitions that can happen as arrays, sorted by `pair`, which is state * actions + action.
 
-    cell: Array
+    The numbers are those at the parameters' own values. A formula is a position in the world's list of
+    them, or 0 for none.
+    """
+
+    pair: Array
     next_state: Array
     probability: Array
     reward: Array
     drug: Array
     natural: Array
     terminal: Array
+    probability_formula: Array
+    reward_formula: Array
+
+    def select(self, which: Array) -> "Edges":
+        return Edges(*(column[which] for column in self))
+
+
+class Formulas(NamedTuple):
+    """Works out edges' numbers, for parameters that are numbers or arrays."""
+
+    texts: Sequence[str]
+    place_of: Callable[[int], str]  # names a pair
+
+    def probabilities(self, edges: Edges, values: Mapping[str, Any]) -> Array:
+        """[edge, *the parameters' shape], for all the edges of some pairs."""
+        found = self._fill(edges.probability, edges.probability_formula, values)
+        _, firsts, group, terms = np.unique(edges.pair, True, True, True)
+        if REST in self.texts:
+            rest = edges.probability_formula == self.texts.index(REST)
+            found[rest] = 1 - np.add.reduceat(found, firsts)[group[rest]]
+        sums = np.add.reduceat(found, firsts)
+
+        def refuse(edge: int, where: Any, fault: str) -> None:
+            texts = [self.texts[code] for code in edges.probability_formula[group == group[edge]] if code]
+            raise ValueError(f"{self.place_of(edges.pair[edge])}: {fault}{setting(texts, values, where)}")
+
+        if not found.min() >= -ROUNDING:
+            edge, *where = np.argwhere(~(found >= -ROUNDING))[0]
+            text = self.texts[edges.probability_formula[edge]]
+            refuse(
+                edge,
+                tuple(where),
+                f"probability {text!r} must be from 0 to 1, and is {found[edge, *where]:g}",
+            )
+        for number, *where in np.argwhere(is_not_1(sums.T, terms).T)[:1]:
+            refuse(firsts[number], tuple(where), f"probabilities sum to {sums[number, *where]:.8g}, not 1,")
+        return found.clip(0, out=found) / sums[group]
+
+    def rewards(self, edges: Edges, values: Mapping[str, Any]) -> Array:
+        found = self._fill(edges.reward, edges.reward_formula, values)
+        for edge, *where in np.argwhere(~np.isfinite(found))[:1]:
+            text = self.texts[edges.reward_formula[edge]]
+            fault = f"reward {text!r} is {found[edge, *where]}{setting([text], values, tuple(where))}"
+            raise ValueError(f"{self.place_of(edges.pair[edge])}: {fault}")
+        return found
+
+    def _fill(self, numbers: Array, codes: Array, values: Mapping[str, Any]) -> Array:
+        found = np.empty((len(numbers), *np.broadcast_shapes(*map(np.shape, values.values()))))
+        found.T[...] = numbers
+        for code in np.unique(codes[codes > 0]):
+            found[codes == code] = 0 if self.texts[code] == REST else evaluate(self.texts[code], values)
+        return found
 
 
 def is_not_1(sums: Array, terms: Array | int) -> Array:
@@ -29,35 +86,88 @@ def is_not_1(sums: Array, terms: Array | int) -> Array:
     return ~(abs(sums - 1) <= np.minimum(ROUNDING + FIVE_DECIMALS * (terms - 1), MOST_SLACK))
 
 
-def edges_of(transitions: Transitions, states: Sequence[Label], actions: Sequence[Label]) -> Edges:
+def formulas_of(transitions: Transitions, states: Sequence[Label], actions: Sequence[Label]) -> Formulas:
+    def place_of(pair: int) -> str:
+        return place(states[pair // len(actions)], actions[pair % len(actions)])
+
+    return Formulas(transitions.formulas, place_of)
+
+
+def edges_of(
+    transitions: Transitions,
+    states: Sequence[Label],
+    actions: Sequence[Label],
+    available: Array,
+    parameters: Mapping[str, float],
+) -> Edges:
     check_size(len(states), len(actions), len(transitions))
+    formulas = formulas_of(transitions, states, actions)
+    edges = _listed(transitions, states, actions)
+    _check_complete(edges, available, formulas)
+    edges = _in_order(edges, available.size, formulas)
+    if transitions.formulas[1:]:
+        edges = edges._replace(
+            probability=formulas.probabilities(edges, parameters), reward=formulas.rewards(edges, parameters)
+        )
+    return edges if available.all() else _with_stand_ins(edges, available)
+
+
+def _listed(transitions: Transitions, states: Sequence[Label], actions: Sequence[Label]) -> Edges:
     listed, numbers = transitions.columns, positions("state", states, transitions.states)
-    cell = (numbers * len(actions))[listed.state]
-    cell += positions("action", actions, transitions.actions)[listed.action]
-    after = numbers[np.where(listed.next_state < 0, listed.state, listed.next_state)]
-    edges = Edges(cell, after, listed.probability.clip(0), *listed[4:])
+    pair = (numbers * len(actions)).astype(np.int32)[listed.state]
+    pair += positions("action", actions, transitions.actions).astype(np.int32)[listed.action]
+    after = numbers.astype(np.int32)[np.where(listed.next_state < 0, listed.state, listed.next_state)]
+    edges = Edges(pair, after, listed.probability.clip(0), *listed[4:])
 
     # A state that is never acted in gets actions that end the trial and pay nothing.
     final = np.zeros(len(states), bool)
     final[after[edges.terminal]] = True
     final[after[~edges.terminal]] = False
     final[numbers[: len(transitions.acting_states)]] = False
-    if final.any():
-        cells = np.flatnonzero(final.repeat(len(actions)))
-        filler = np.broadcast_arrays(cells, cells // len(actions), 1.0, 0.0, False, False, True)
-        edges = Edges(*map(np.concatenate, zip(edges, filler, strict=True)))
-
-    sums = np.bincount(edges.cell, edges.probability, len(states) * len(actions))
-    possible = edges.probability > 0
-    terms = np.bincount(edges.cell if possible.all() else edges.cell[possible], minlength=len(sums))
-    for wrong in np.flatnonzero(is_not_1(sums, terms))[:1]:
-        fault = (
-            f"probabilities sum to {sums[wrong]:.8g}, not 1" if wrong in edges.cell else "has no transition"
-        )
-        raise ValueError(f"{place(states[wrong // len(actions)], actions[wrong % len(actions)])}: {fault}")
-    np.divide(edges.probability, sums[edges.cell], out=edges.probability)
-    if possible.all() and (edges.cell[:-1] <= edges.cell[1:]).all():
+    if not final.any():
         return edges
-    order = np.argsort(edges.cell, kind="stable")
-    order = order[possible[order]]
-    return Edges(*(column[order] for column in edges))
+    pairs = np.flatnonzero(final.repeat(len(actions)))
+    filler = np.broadcast_arrays(pairs, pairs // len(actions), 1.0, 0.0, False, False, True, 0, 0)
+    return Edges(*(np.append(own, more.astype(own.dtype)) for own, more in zip(edges, filler, strict=True)))
+
+
+def _check_complete(edges: Edges, available: Array, formulas: Formulas) -> None:
+    listed = np.bincount(edges.pair, minlength=available.size) > 0
+    for pair in np.flatnonzero(listed != available.ravel())[:1]:
+        fault = (
+            "is said to be unavailable, but has a transition"
+            if listed[pair]
+            else "has no transition; add one, or name the action under unavailable={state: [action]}"
+        )
+        raise ValueError(f"{formulas.place_of(pair)}: {fault}")
+    if REST in formulas.texts:
+        rests = np.bincount(edges.pair[edges.probability_formula == formulas.texts.index(REST)])
+        for pair in np.flatnonzero(rests > 1)[:1]:
+            raise ValueError(f"{formulas.place_of(pair)}: only one outcome can have the probability {REST!r}")
+
+
+def _in_order(edges: Edges, pairs: int, formulas: Formulas) -> Edges:
+    """Sorted, and without what can never happen. Plain probabilities are checked, and scaled to sum to 1."""
+    written = edges.probability_formula > 0
+    possible = (edges.probability > 0) | written
+    sums = np.bincount(edges.pair, edges.probability, pairs)
+    terms = np.bincount(edges.pair if possible.all() else edges.pair[possible], minlength=pairs)
+    sums[edges.pair[written]] = 1
+    sums[np.bincount(edges.pair, minlength=pairs) == 0] = terms[terms == 0] = 1
+    for pair in np.flatnonzero(is_not_1(sums, terms))[:1]:
+        raise ValueError(f"{formulas.place_of(pair)}: probabilities sum to {sums[pair]:.8g}, not 1")
+    np.divide(edges.probability, sums[edges.pair], out=edges.probability)
+    if possible.all() and (edges.pair[:-1] <= edges.pair[1:]).all():
+        return edges
+    order = np.argsort(edges.pair, kind="stable")
+    return edges.select(order[possible[order]])
+
+
+def _with_stand_ins(edges: Edges, available: Array) -> Edges:
+    """An unavailable action copies the state's first available one, which changes no optimum or path."""
+    pairs = np.arange(available.size).reshape(available.shape)
+    source = np.where(available, pairs, pairs[:, :1] + available.argmax(axis=1, keepdims=True)).ravel()
+    firsts = np.searchsorted(edges.pair, source)
+    counts = np.searchsorted(edges.pair, source, "right") - firsts
+    copied = np.repeat(firsts - (counts.cumsum() - counts), counts) + np.arange(counts.sum())
+    return edges.select(copied)._replace(pair=np.repeat(pairs.ravel(), counts).astype(np.int32))

@@ -40,21 +40,27 @@ class Optima:
     """A world's optima, over the states that can be reached from its start.
 
     Make one for a run, and share it among threads: a problem that is asked for again is not solved
-    again. `kinds[edge]` numbers the rewards of `world.edges`. Once `stopped()` is true, a solve
-    raises `CancelledError`.
+    again. `kinds[edge]` numbers the rewards of `world.edges`, and `probability` replaces theirs.
+    Once `stopped()` is true, a solve raises `CancelledError`.
     """
 
     def __init__(
-        self, world: World, kinds: Array, dtype: str = "float64", stopped: Callable[[], object] = bool
+        self,
+        world: World,
+        kinds: Array,
+        dtype: str = "float64",
+        stopped: Callable[[], object] = bool,
+        probability: Array | None = None,
     ) -> None:
         self.world, self.kinds, self.dtype, self.stopped = world, kinds, dtype, stopped
+        self.probability = probability
         self._known: dict[bytes, Future[Optimum]] = {}
         self._remembered_problems, self._lock = 0, Lock()
 
     @cached_property
     def reachable(self) -> Array:
         """A mask of the states that count."""
-        return self.world.backups(self.kinds).reachable(self.world.start_probabilities > 0)
+        return self.world.backups(self.kinds, self.probability).reachable(self.world.start_probabilities > 0)
 
     def solve(self, gammas: Array, rewards: Array) -> Optimum:
         """The optimum for each of `gammas[problem]` and `rewards[problem, kind]`. Do not write to it."""
@@ -100,7 +106,7 @@ class Optima:
 
     @cached_property
     def _planner(self) -> Planner:
-        return Planner(self.world.backups(self.kinds).within(self.reachable), self._check)
+        return Planner(self.world.backups(self.kinds, self.probability).within(self.reachable), self._check)
 
     def _check(self) -> None:
         if self.stopped():

@@ -1,59 +1,82 @@
 """A world's transitions as they were given: a sequence to its user, and columns inside."""
 
 import hashlib
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
+from itertools import product
 from numbers import Real
-from typing import Any, NamedTuple, Self, overload
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, Self, overload
 
 import numpy as np
 import pandas as pd
-from pydantic import TypeAdapter, model_validator
+from pydantic import PlainSerializer, TypeAdapter, WrapValidator, model_validator
 from pydantic_core import core_schema
 
 from fastq.arrays import Array
 from fastq.checks import Checked
+from fastq.worlds.formulas import tidied
 from fastq.worlds.names import Label, as_label, place
 from fastq.worlds.packing import pack, unpack
 
 MAX_STATES, MAX_ACTIONS, MAX_TRANSITIONS = 100_000, 64, 2_000_000
+MAX_FORMULAS = 10_000
 MOST_LISTED = 10_000  # more are saved as packed columns
 ROUNDING = 1e-6  # of a probability that was worked out in float32, or as 1 less the others
 
 
+def _as_amount(given: Any, as_number: Callable[[Any], float]) -> float | str:
+    return tidied(given) if isinstance(given, str) else as_number(given)
+
+
+if TYPE_CHECKING:
+    Amount = float | str
+else:
+    Amount = Annotated[float, WrapValidator(_as_amount), PlainSerializer(lambda amount: amount)]
+
+
 class Transition(Checked):
-    """One outcome of taking `action` in `state`. A terminal one needs no `next_state`."""
+    """One outcome of taking `action` in `state`. A terminal one needs no `next_state`.
+
+    The probability and the reward may be formulas of the world's parameters, such as "1 - p". The
+    probability "rest" is what the action's other outcomes leave.
+    """
 
     state: Label
     action: Label
     next_state: Label | None = None
-    probability: float = 1.0
-    reward: float = 0.0
+    probability: Amount = 1.0
+    reward: Amount = 0.0
     drug: bool = False
     natural: bool = False
     terminal: bool = False
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        for fault, message in _faults(self, self.next_state is None):
+        probability, reward = (
+            0.0 if isinstance(each, str) else each for each in (self.probability, self.reward)
+        )
+        for fault, message in _faults(probability, reward, self.terminal, self.next_state is None):
             if fault:
                 raise ValueError(f"{place(self.state, self.action)}: {message.format_map(vars(self))}")
         return self
 
 
-def _faults(of: "Transition | Columns", leads_nowhere: Any) -> list[tuple[Any, str]]:
+def _faults(probability: Any, reward: Any, terminal: Any, leads_nowhere: Any) -> list[tuple[Any, str]]:
     """The rules for one transition, or for columns of them."""
-    infinite = (of.probability - of.probability != 0, of.reward - of.reward != 0)
+    infinite = (probability - probability != 0, reward - reward != 0)
     return [
-        (leads_nowhere > of.terminal, "give next_state, or terminal = true"),
+        (leads_nowhere > terminal, "give next_state, or terminal = true"),
         (infinite[0], "probability must be finite, not {probability}"),
-        (infinite[1] & (of.probability > 0), "reward must be finite, not {reward}"),
-        (of.probability < -ROUNDING, "probability {probability} is negative"),
+        (infinite[1] & (probability > 0), "reward must be finite, not {reward}"),
+        (probability < -ROUNDING, "probability {probability} is negative"),
     ]
 
 
 class Columns(NamedTuple):
-    """`Transition`'s fields. States and actions are positions among names, and no next state is -1."""
+    """`Transition`'s fields. States and actions are positions among names, and no next state is -1.
+
+    A formula is a position in the list of them, or 0 for none. Its number is then 0.
+    """
 
     state: Array
     action: Array
@@ -63,9 +86,12 @@ class Columns(NamedTuple):
     drug: Array
     natural: Array
     terminal: Array
+    probability_formula: Any = 0
+    reward_formula: Any = 0
 
 
-DTYPES = dict(zip(Columns._fields, ("i4", "i1", "i4", "f8", "f8", "?", "?", "?"), strict=True))
+DTYPES = dict(zip(Columns._fields, ("i4", "i1", "i4", "f8", "f8", "?", "?", "?", "i2", "i2"), strict=True))
+FIELDS, AMOUNTS = tuple(Transition.model_fields), ("probability", "reward")
 DEFAULTS = {name: field.default for name, field in Transition.model_fields.items() if not field.is_required()}
 _ONE_BY_ONE = TypeAdapter(dict[int, Transition], config={"defer_build": True})
 
@@ -73,16 +99,23 @@ _ONE_BY_ONE = TypeAdapter(dict[int, Transition], config={"defer_build": True})
 class Transitions(Sequence[Transition]):
     """Acts as a tuple of `Transition`, with no Python object for each."""
 
-    def __init__(self, states: Sequence[Label], actions: Sequence[Label], columns: Columns) -> None:
+    def __init__(
+        self,
+        states: Sequence[Label],
+        actions: Sequence[Label],
+        columns: Columns,
+        formulas: Sequence[str] = ("",),
+    ) -> None:
         """The names are in the order of their first use, as a state and then as a next state.
 
         The columns become this object's own.
         """
         check_size(len(states), len(actions), len(columns.state))
-        self.states, self.actions = tuple(states), tuple(actions)
-        self.columns = columns = Columns(*map(np.ascontiguousarray, columns, DTYPES.values()))
+        self.states, self.actions, self.formulas = tuple(states), tuple(actions), tuple(formulas)
+        whole = (each if np.ndim(each) else np.zeros(len(columns.state), np.int16) for each in columns)
+        self.columns = columns = Columns(*map(np.ascontiguousarray, whole, DTYPES.values()))
         with np.errstate(invalid="ignore"):
-            faults = _faults(columns, columns.next_state < 0)
+            faults = _faults(columns.probability, columns.reward, columns.terminal, columns.next_state < 0)
         for fault, _ in faults:
             for number in np.flatnonzero(fault)[:1].tolist():
                 (row,) = self._rows(slice(number, number + 1))
@@ -106,12 +139,20 @@ class Transitions(Sequence[Transition]):
         except (KeyError, TypeError, ValueError, OverflowError):
             pass
         # Pydantic is far slower, but converts whatever can be, and finds the first fault.
-        return cls._read([vars(_ONE_BY_ONE.validate_python({i: row})[i]) for i, row in enumerate(rows)])
+        rows = [vars(_ONE_BY_ONE.validate_python({i: row})[i]).copy() for i, row in enumerate(rows)]
+        formulas = {"": 0}
+        codes = np.zeros((len(AMOUNTS), len(rows)), int)
+        for (number, row), (column, field) in product(enumerate(rows), enumerate(AMOUNTS)):
+            if isinstance(row[field], str):
+                codes[column, number], row[field] = formulas.setdefault(row[field], len(formulas)), 0.0
+        if len(formulas) > MAX_FORMULAS + 1:
+            raise ValueError(f"a world has at most {MAX_FORMULAS:,} different formulas")
+        return cls._read(rows, codes, list(formulas))
 
     @classmethod
-    def _read(cls, rows: Sequence[Any]) -> Self:
+    def _read(cls, rows: Sequence[Any], codes: Any = (0, 0), formulas: Sequence[str] = ("",)) -> Self:
         """Raises at anything but dicts of names and plain numbers."""
-        if set(map(type, rows)) != {dict} or not (fields := set().union(*rows)) <= DTYPES.keys():
+        if set(map(type, rows)) != {dict} or not (fields := set().union(*rows)) <= {*FIELDS}:
             raise TypeError
         states: dict[Label, int] = {}
         actions: dict[Label, int] = {}
@@ -120,13 +161,13 @@ class Transitions(Sequence[Transition]):
             _numbered([row["action"] for row in rows], actions),
             _numbered([row.get("next_state") for row in rows], states, {None: -1}),
         ]
-        for field in Columns._fields[3:]:
+        for field in FIELDS[3:]:
             default = DEFAULTS[field]
             values = [row.get(field, default) for row in rows] if field in fields else [default]
             if not all(issubclass(kind, Real | np.bool) for kind in set(map(type, values))):
                 raise TypeError
             columns.append(np.full(len(rows), as_column(field, np.array(values, float))))
-        return cls(list(states), list(actions), Columns(*columns))
+        return cls(list(states), list(actions), Columns(*columns, *codes), formulas)
 
     @classmethod
     def _unpack(cls, packed: Mapping[str, Any]) -> Self:
@@ -134,18 +175,20 @@ class Transitions(Sequence[Transition]):
             states, actions = (list(map(as_label, packed[names])) for names in ("states", "actions"))
             check_size(len(states), len(actions), count := packed["count"])
             columns = Columns(**{name: unpack(column, count) for name, column in packed["columns"].items()})
-            ranges = (0, len(states)), (0, len(actions)), (-1, len(states))
-            for column, (low, high) in zip(columns, ranges, strict=False):
-                if not low <= column.min() <= column.max() < high:
+            formulas = ["", *(str(tidied(text)) for text in packed.get("formulas", ()))]
+            ranges = (0, len(states)), (0, len(actions)), (-1, len(states)), *[(0, len(formulas))] * 2
+            for column, (low, high) in zip((*columns[:3], *columns[-2:]), ranges, strict=True):
+                if not low <= np.min(column) <= np.max(column) < high:
                     raise ValueError("a name is missing")
         except (AttributeError, KeyError, TypeError, ValueError) as error:
             raise ValueError(f"the packed columns are damaged: {error}") from None
-        return cls(states, actions, columns)
+        return cls(states, actions, columns, formulas)
 
     def to_plain(self, info: core_schema.SerializationInfo) -> Any:
         if info.mode == "json" and len(self) > MOST_LISTED:
             columns = {name: pack(column) for name, column in self.columns._asdict().items()}
-            return {"count": len(self), "states": self.states, "actions": self.actions, "columns": columns}
+            names = {"states": self.states, "actions": self.actions, "formulas": self.formulas[1:]}
+            return {"count": len(self), **names, "columns": columns}
         omitted = DEFAULTS if info.exclude_defaults else {"next_state": None} if info.exclude_none else {}
         return [
             {field: value for field, value in row.items() if field not in omitted or value != omitted[field]}
@@ -158,11 +201,12 @@ class Transitions(Sequence[Transition]):
         return core_schema.no_info_plain_validator_function(cls.of, serialization=plain)
 
     def _rows(self, part: slice) -> Iterator[dict[str, Any]]:
-        for state, action, after, *rest in zip(
+        for state, action, after, probability, reward, *flags, likely, pays in zip(
             *(column[part].tolist() for column in self.columns), strict=True
         ):
             names = self.states[state], self.actions[action], self.states[after] if after >= 0 else None
-            yield dict(zip(Columns._fields, (*names, *rest), strict=True))
+            amounts = self.formulas[likely] or probability, self.formulas[pays] or reward
+            yield dict(zip(FIELDS, (*names, *amounts, *flags), strict=True))
 
     @property
     def acting_states(self) -> tuple[Label, ...]:
@@ -193,7 +237,7 @@ class Transitions(Sequence[Transition]):
 
     @cached_property
     def digest(self) -> str:
-        digest = hashlib.sha256(repr((self.states, self.actions)).encode())
+        digest = hashlib.sha256(repr((self.states, self.actions, self.formulas)).encode())
         for column in self.columns:
             digest.update(column.data)
         return digest.hexdigest()

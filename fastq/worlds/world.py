@@ -1,25 +1,31 @@
 """`World`: any finite task, as a list of transitions."""
 
+import math
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Annotated, Any, Self
 
 import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
-from pydantic import Field, field_validator, model_validator
+from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from fastq.arrays import Array
-from fastq.checks import Checked, Finite, Many
+from fastq.checks import Checked, Finite, Many, unknown
 from fastq.worlds.backups import Backups
-from fastq.worlds.edges import Edges, edges_of, is_not_1
+from fastq.worlds.edges import Edges, Formulas, edges_of, formulas_of, is_not_1
 from fastq.worlds.environments import read_environment
+from fastq.worlds.formulas import REST, names_in
 from fastq.worlds.matrices import AXES, TOOLBOX_AXES, read_arrays
 from fastq.worlds.names import Label, as_label, in_order, positions
 from fastq.worlds.planning import optimal_q
 from fastq.worlds.transitions import MAX_STATES, ROUNDING, Transition, Transitions
 
 __all__ = ["MAX_STATES", "Transition", "World"]
+
+
+def _listed(names: Any) -> Any:
+    return [names] if isinstance(names, str | int) else names
 
 
 class World(Checked):
@@ -30,6 +36,10 @@ class World(Checked):
     transitions
         Dicts with the fields of `Transition`. Every state needs every action, except a state
         that only terminal transitions enter, which needs none.
+    parameters
+        The numbers that the transitions' formulas name. Each can be set and swept as a Config's fields are.
+    unavailable
+        For some states, the actions that cannot be taken there.
     states, actions
         Their names, in order. By default, those of the transitions. A tuple is named by its text, "(1, 3)".
     start
@@ -44,6 +54,8 @@ class World(Checked):
         transitions: Sequence[Any]  # what may be given
     else:
         transitions: Transitions = Field(repr=False)
+    parameters: dict[str, Finite] = {}  # noqa: RUF012 (pydantic copies it)
+    unavailable: dict[Label, Annotated[Many[Label], BeforeValidator(_listed)]] = Field(default={}, repr=False)
     states: Many[Label] = Field(default=(), repr=False)
     actions: Many[Label] = ()
     start: dict[Label, Finite] | int | str | None = Field(default=None, repr=False)
@@ -89,8 +101,11 @@ class World(Checked):
         return cls(**read_environment(env, **fields))
 
     def replace(self, **changes: Any) -> Self:
-        """A checked copy with other values, such as another `name` or `start`."""
-        return type(self)(**{name: getattr(self, name) for name in type(self).model_fields} | changes)
+        """A checked copy with other values, such as another `name`, `start` or value of a parameter."""
+        fields: dict[str, Any] = {name: getattr(self, name) for name in type(self).model_fields}
+        values = {name: changes.pop(name) for name in self.parameters if name in changes}
+        fields["parameters"] = self.parameters | values
+        return type(self)(**fields | changes)
 
     def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
         # Pydantic's own would keep the arrays that were cached for the old values.
@@ -100,21 +115,28 @@ class World(Checked):
         """The optimal action values for the true rewards.
 
         With γ = 1, an action that leads to endless gain or loss is worth ±inf. The start must have a
-        finite optimum.
+        finite optimum. An unavailable action's value is NaN.
         """
         if not 0 <= gamma <= 1:
             raise ValueError(f"gamma: must be a number from 0 to 1, not {gamma}")
-        backups = self.backups(np.arange(len(self.edges.cell)))
+        backups = self.backups(np.arange(len(self.edges.pair)))
         q = optimal_q(backups, self.edges.reward, gamma, self.start_probabilities > 0)
+        q = np.where(self.available, q, np.nan)
         return xr.DataArray(q, coords=self.coords, dims=("state", "action"), name="optimal_q")
 
-    def backups(self, kinds: Array) -> Backups:
+    def backups(self, kinds: Array, probability: Array | None = None) -> Backups:
+        """For planning, with these kinds of reward, and perhaps with other probabilities."""
         edges, (states, actions) = self.edges, self.shape
-        bounds = np.searchsorted(edges.cell, np.arange(states * actions + 1))
-        after = (
-            np.where(edges.terminal, states, edges.next_state) if edges.terminal.any() else edges.next_state
+        columns = (
+            edges.pair,
+            edges.next_state,
+            edges.probability if probability is None else probability,
+            kinds,
         )
-        return Backups(actions, bounds, after, edges.probability, kinds)
+        if edges.terminal.any():
+            columns = columns[0], np.where(edges.terminal, states, edges.next_state), *columns[2:]
+        pair, *others = columns if columns[2].all() else (each[columns[2] > 0] for each in columns)
+        return Backups(actions, np.searchsorted(pair, np.arange(states * actions + 1)), *others)
 
     @property
     def _table(self) -> Transitions:
@@ -145,7 +167,41 @@ class World(Checked):
 
     @cached_property
     def edges(self) -> Edges:
-        return edges_of(self._table, self.state_labels, self.action_labels)
+        return edges_of(self._table, self.state_labels, self.action_labels, self.available, self.parameters)
+
+    @property
+    def formulas(self) -> Formulas:
+        return formulas_of(self._table, self.state_labels, self.action_labels)
+
+    def parameters_of(self, field: str) -> set[str]:
+        """Those that some "probability" or "reward" depends on."""
+        codes = (
+            np.unique(getattr(self._table.columns, f"{field}_formula")) if self._table.formulas[1:] else ()
+        )
+        return set().union(*(names_in(self._table.formulas[code]) for code in codes if code)) - {REST}
+
+    @cached_property
+    def available(self) -> Array:
+        """A mask of the actions that can be taken in each state."""
+        mask = np.ones(self.shape, bool)
+        try:
+            for state, actions in zip(
+                self.state_numbers(list(self.unavailable)), self.unavailable.values(), strict=True
+            ):
+                mask[state, positions("action", self.action_labels, actions)] = False
+        except ValueError as error:
+            raise ValueError(f"unavailable: {error}") from None
+        for state in np.flatnonzero(~mask.any(axis=1))[:1]:
+            raise ValueError(f"unavailable: leaves state {self.state_labels[state]!r} with no action")
+        return mask
+
+    @cached_property
+    def longest_trial(self) -> float:
+        """The most steps that a walk can take, whatever the parameters. Infinite if it can go round."""
+        if not self.edges.terminal.any():
+            return math.inf
+        every = self.backups(self.edges.pair, np.ones(len(self.edges.pair), bool))
+        return every.longest_path(self.start_probabilities > 0)
 
     @cached_property
     def start_probabilities(self) -> Array:
@@ -161,6 +217,17 @@ class World(Checked):
             if is_not_1(chances.sum(), (chances > 0).sum()):
                 raise ValueError(f"start: probabilities sum to {chances.sum():.8g}, not 1")
         return chances / chances.sum()
+
+    def differs_only_in_rewards(self, other: "World") -> bool:
+        """Or in its start."""
+        ours, theirs = (
+            each.edges._replace(reward=np.empty(0), reward_formula=np.empty(0)) for each in (self, other)
+        )
+        return self is other or (
+            not (ours.probability_formula.any() or theirs.probability_formula.any())
+            and all(map(np.array_equal, (*ours, self.available), (*theirs, other.available)))
+            and (self.drug_states, self.natural_states) == (other.drug_states, other.natural_states)
+        )
 
     def marked_states(self, flag: str) -> Array:
         """A mask of the "drug" or "natural" states."""
@@ -189,5 +256,29 @@ class World(Checked):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
+        self._check_parameters()
         _ = self.start_probabilities, self.marked_states("drug"), self.marked_states("natural")
         return self
+
+    def _check_parameters(self) -> None:
+        for text in self._table.formulas[1:]:
+            for name in sorted(names_in(text) - self.parameters.keys()) if text != REST else ():
+                hint = (
+                    unknown("parameter", name, self.parameters) if self.parameters else f"{name!r} is unknown"
+                )
+                raise ValueError(
+                    f"the formula {text!r}: {hint}; declare it, as in parameters={{{name!r}: 0.5}}"
+                )
+        if (
+            REST in self._table.formulas
+            and self._table.formulas.index(REST) in self._table.columns.reward_formula
+        ):
+            raise ValueError(f"a reward cannot be {REST!r}, which is for probabilities")
+        used = self.parameters_of("probability") | self.parameters_of("reward")
+        for name in self.parameters:
+            if name not in used:
+                raise ValueError(
+                    f"parameters: {name!r} would do nothing, as no probability or reward names it"
+                )
+            if name in type(self).model_fields or name.startswith("_"):
+                raise ValueError(f"parameters: the name {name!r} is taken; choose another")

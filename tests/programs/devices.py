@@ -41,6 +41,10 @@ if __name__ == "__main__":
         seeds=5,
         sweep={"tie_break": xr.DataArray(["first", "random"] * 2 + ["first"], dims="seed")},
     )
+    box = fastq.Config(world=fastq.worlds.seek_take(shock=1), num_trials=4, steps_per_trial=9)
+    assert_devices_agree(
+        box, seeds=3, sweep={"shock_chance": [0, 0.5], "price": fastq.Blocks([0, 1], every=2)}
+    )
     measured = {"seeds": 9, "measures": {"x": lambda q, doses: q.max("action") * doses}, "record": ["x", "q"]}
     for sweep in ({}, {"surge_on": xr.DataArray(["all", "drug"] * 4 + ["all"], dims="seed")}):
         here, there = (

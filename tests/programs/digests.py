@@ -54,6 +54,11 @@ REQUESTS = {
 def digest(name, dtype):
     request = REQUESTS[name]
     result = fastq.simulate(**request | {"config": request["config"].replace(dtype=dtype)}, record=RECORD)
+    padding = request["config"].steps_per_trial - result.sizes["step"]  # as the digests had it
+    if request["config"].protocol == "walk" and padding:
+        result = result.reindex(
+            step=range(result.sizes["step"] + padding), fill_value={"step_state": -1, "step_action": -1}
+        )
     # Processors differ in the bits that they give NaN.
     data = b"".join(result[variable].fillna(-7).values.tobytes() for variable in RECORD)
     return hashlib.sha256(data).hexdigest()[:16]

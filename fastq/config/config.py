@@ -1,6 +1,5 @@
 """`Config`: one experimental condition. docs/model.md explains each field."""
 
-from collections.abc import Iterable
 from functools import lru_cache
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
@@ -8,7 +7,6 @@ import numpy as np
 from pydantic import (
     AfterValidator,
     BeforeValidator,
-    ConfigDict,
     Field,
     InstanceOf,
     PlainSerializer,
@@ -18,16 +16,16 @@ from pydantic import (
 
 from fastq import worlds
 from fastq.checks import Checked, Finite, Many, Spelled, spelling, unknown, whole
-from fastq.compiler.errors import ModelError
+from fastq.config.fields import Declarations, check_names, check_value, declarations_of, numbers_in
+from fastq.config.phase import MAX_TRIALS, AnyWorld, Phase, Trial, as_list, check_world, named, phase_fields
 from fastq.models import TD, naming
-from fastq.models.declarations import Declaration, Option, Parameter
-from fastq.models.model import Model, changes, declared, settable, settings
+from fastq.models.declarations import Option, Parameter
+from fastq.models.model import Model, changes, settable, settings
 from fastq.worlds.builders import CHAIN_MOVES
 from fastq.worlds.world import MAX_STATES, World
 
-MAX_TRIALS, MAX_STEPS, MAX_PHASES = 10_000_000, 1_000_000, 100
+MAX_STEPS, MAX_PHASES = 1_000_000, 100
 
-Trial = Annotated[int, whole(0, MAX_TRIALS)]
 Steps = Annotated[int, whole(1, MAX_STEPS)]
 States = Annotated[
     Many[Annotated[int, whole(0, MAX_STATES)]],
@@ -39,48 +37,13 @@ CHAIN_FIELDS = (
     *("num_states", "num_actions", "reward_states", "drug_reward", "reward_on", "rollout_stops_at_end"),
     *("if_natural", "natural_reward_states", "natural_reward_boost", "natural_onset"),
 )
-REWARD_FIELDS = ("drug_reward", "natural_reward")
-
-
-class Phase(Checked):
-    """New values from trial `start` on, and until just before trial `end` if there is one.
-
-    It can set any of the model's parameters. Memories, and every field left out, carry over.
-    `drug_reward` and `natural_reward` set what the flagged transitions of any world pay.
-    `world` takes the rewards and the start from a world that is otherwise the same.
-    In a sweep, the field `start` of the phase named "relapse" is "relapse_start".
-    """
-
-    model_config = ConfigDict(extra="allow")  # the Config, which knows the model, checks the others
-
-    name: str = "phase"
-    start: Trial
-    end: Trial | None = None
-    drug_reward: Finite | None = None
-    natural_reward: Finite | None = None
-    world: World | None = None
-
-    def __init__(self, /, **fields: Any) -> None:
-        super().__init__(**{name: value for name, value in fields.items() if value is not None})
-
-    @property
-    def values(self) -> dict[str, Any]:
-        """The numbers that it sets."""
-        rewards = {name: value for name in REWARD_FIELDS if (value := getattr(self, name)) is not None}
-        return rewards | (self.model_extra or {})
-
-    @field_validator("name")
-    @classmethod
-    def _check_name(cls, name: str) -> str:
-        if not name.isidentifier():
-            raise ValueError(f"must be one word, such as 'treatment_1', not {name!r}")
-        return name
 
 
 class Config(Checked):
     """The model, its world and its training. The defaults are the paper's Table 1.
 
-    The model's parameters are fields too: `Config(alpha=0.2)` is `Config(model=TD(alpha=0.2))`.
+    The parameters of the model and of the world are fields too:
+    `Config(alpha=0.2)` is `Config(model=TD(alpha=0.2))`.
     """
 
     model: Annotated[InstanceOf[Model], PlainSerializer(naming.as_plain)] = TD()
@@ -96,7 +59,7 @@ class Config(Checked):
     natural_reward_boost: Finite = 2.0
     natural_onset: Trial = 0
     rollout_stops_at_end: bool = False
-    world: World | None = None
+    world: AnyWorld = None
 
     # The experiment
     protocol: Annotated[Literal["sweep", "walk"], Spelled] = "sweep"  # but "walk" beside a world
@@ -108,8 +71,9 @@ class Config(Checked):
 
     def __init__(self, /, **fields: Any) -> None:
         model = naming.as_model(fields.pop("model", TD))
-        _check_names(type(model))
-        parameters, own = settable(type(model)), type(self).model_fields
+        world = self.check_field("world", fields["world"]) if "world" in fields else None
+        check_names(type(self), type(model), world.parameters if world else ())
+        parameters, own = declarations_of(model, [world]), type(self).model_fields
         for name in fields:
             if name in settable(TD) and name not in parameters:
                 raise ValueError(
@@ -117,7 +81,12 @@ class Config(Checked):
                 )
             if name not in own and name not in parameters:
                 raise unknown("Config field", name, [*parameters, *own])
-        values = {name: fields.pop(name) for name in parameters if name in fields}
+        values = {
+            name: parameters[name].check(name, fields.pop(name)) for name in parameters if name in fields
+        }
+        if world:
+            of_world = {name: values.pop(name) for name in world.parameters if name in values}
+            fields["world"] = world.replace(**of_world) if of_world else world
         super().__init__(model=model.replace(**values) if values else model, **fields)
 
     if not TYPE_CHECKING:
@@ -126,6 +95,8 @@ class Config(Checked):
             model = vars(self).get("model")
             if isinstance(getattr(type(model), name, None), Parameter | Option):
                 return getattr(model, name)
+            if (world := vars(self).get("world")) and name in world.parameters:
+                return world.parameters[name]
             return super().__getattr__(name)
 
     def __iter__(self) -> Any:
@@ -147,12 +118,14 @@ class Config(Checked):
         kept.pop("protocol", None)
         kept |= {"protocol": self.protocol} if "protocol" in self.model_fields_set else {}
         model, given = naming.as_model(changes.get("model", self.model)), changes.get("phases", self.phases)
-        phases = list(self.check_field("phases", _as_list(given)) if "phases" in changes else given)
-        of_phases = _phase_fields(phases := list(_named(phases)), model)
+        world = self.check_field("world", changes["world"]) if "world" in changes else self.world
+        phases = named(self.check_field("phases", as_list(given)) if "phases" in changes else given)
+        known = declarations_of(model, [world, *(phase.world for phase in phases)])
+        of_phases = phase_fields(phases, numbers_in(known))
         for name in [name for name in changes if name in of_phases]:
             number, field = of_phases[name]
             try:
-                value = check_value(model, Phase, field, changes.pop(name))
+                value = check_value(known, Phase, field, changes.pop(name))
             except ValueError as error:
                 raise ValueError(f"{phases[number].name}_{error}") from None
             phases[number] = Phase(**dict(phases[number]) | {field: value})
@@ -161,11 +134,16 @@ class Config(Checked):
     @property
     def fields(self) -> list[str]:
         """All that can be set, the model's parameters first."""
-        return [*settable(type(self.model)), *type(self).model_fields]
+        return [*declarations_of(self.model, [self.world]), *type(self).model_fields]
+
+    @property
+    def declarations(self) -> Declarations:
+        """The model's parameters and options, and the parameters of all the worlds."""
+        return declarations_of(self.model, [self.world, *(phase.world for phase in self.phases)])
 
     def phase_fields(self) -> dict[str, tuple[int, str]]:
         """Each name such as "relapse_start", with its phase's number and its field."""
-        return _phase_fields(self.phases, self.model)
+        return phase_fields(self.phases, numbers_in(self.declarations)) if self.phases else {}
 
     @property
     def task(self) -> World:
@@ -182,9 +160,21 @@ class Config(Checked):
         )
 
     @property
+    def worlds(self) -> tuple[World, ...]:
+        """The task, and then each other world that a phase brings."""
+        return tuple(dict.fromkeys([self.task, *(phase.world for phase in self.phases if phase.world)]))
+
+    @property
+    def is_restricted(self) -> bool:
+        """Whether some action is ever unavailable."""
+        return not all(world.available.all() for world in self.worlds)
+
+    @property
     def steps(self) -> int:
         """The most updates in a trial."""
-        return self.steps_per_trial if self.protocol == "walk" else self.task.shape[0]
+        if self.protocol == "sweep":
+            return self.task.shape[0]
+        return int(min(self.steps_per_trial, max(world.longest_trial for world in self.worlds)))
 
     def to_dict(self) -> dict[str, Any]:
         """Every field that applies, as values that JSON and TOML can hold."""
@@ -215,7 +205,7 @@ class Config(Checked):
     @field_validator("phases", mode="before")
     @classmethod
     def _allow_one_phase(cls, phases: Any) -> Any:
-        return _as_list(phases)
+        return as_list(phases)
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -231,14 +221,19 @@ class Config(Checked):
             raise ValueError(
                 f"{self.model!r} chooses its next action before it learns, which needs protocol='walk'"
             )
-        vars(self)["phases"] = tuple(self._checked(*each) for each in enumerate(_named(self.phases)))
+        vars(self)["phases"] = tuple(self._checked(*each) for each in enumerate(named(self.phases)))
         if self.dtype:
             self._check_range(self.dtype)
         return self
 
     def _check_range(self, dtype: str) -> None:
         natural = {"natural_reward_boost": self.drug_reward * self.natural_reward_boost * self.if_natural}
-        own = settings(self.model) | {"drug_reward": self.drug_reward} | natural
+        own = (
+            settings(self.model)
+            | (self.world.parameters if self.world else {})
+            | {"drug_reward": self.drug_reward}
+            | natural
+        )
         for values in (own, *(phase.values for phase in self.phases)):
             for name, value in values.items():
                 if isinstance(value, float) and abs(value) > float(np.finfo(dtype).max):
@@ -265,80 +260,26 @@ class Config(Checked):
             raise ValueError(
                 f"{phase.name}_end: must come after the start, {phase.start}, and is {phase.end}"
             )
-        edges = self.task.edges
         for flag in ("drug", "natural"):
-            if f"{flag}_reward" in phase.values and not getattr(edges, flag).any():
+            if f"{flag}_reward" in phase.values and not any(
+                getattr(each.edges, flag).any() for each in self.worlds
+            ):
                 hint = "; set if_natural=True" if flag == "natural" and not self.world else ""
                 raise ValueError(
                     f"{phase.name}_{flag}_reward: would do nothing, as no transition is {flag}{hint}"
                 )
         if phase.world:
-            same = map(np.array_equal, phase.world.edges._replace(reward=edges.reward), edges)
-            if not (self.world and all(same) and _marks(phase.world) == _marks(self.world)):
-                raise ValueError(
-                    f"{phase.name}_world: must be Config's world= with other rewards or another start, "
-                    "and no other change"
-                )
+            check_names(type(self), type(self.model), phase.world.parameters)
+            try:
+                check_world(phase.world, self.world)
+            except ValueError as error:
+                raise ValueError(f"{phase.name}_world: {error}") from None
         try:
-            values = {
-                name: check_value(self.model, Phase, name, value) for name, value in phase.values.items()
-            }
+            known, given = self.declarations, phase.model_extra or {}
+            values = {name: check_value(known, Phase, name, value) for name, value in given.items()}
         except ValueError as error:
             raise ValueError(f"phases[{number}]: {error}") from None
         return phase.model_copy(update=values)
-
-
-def check_value(model: Model, holder: type[Config | Phase], field: str, value: Any) -> Any:
-    """The value as a Config or a Phase would hold it, whatever the other fields are."""
-    if field == "model" and holder is Config:
-        return naming.as_model(value)
-    if field in holder.model_fields:
-        return holder.check_field(field, value)
-    known = settable(type(model))
-    if field not in known:
-        raise unknown(f"{holder.__name__} field", field, [*known, *holder.model_fields])
-    if holder is Phase and not isinstance(known[field], Parameter):
-        raise ValueError(f"{field}: is an option, and stays the same throughout a run")
-    return None if value is None and holder is Phase else known[field].check(field, value)
-
-
-def _check_names(kind: type[Model]) -> None:
-    for name, member in declared(kind, Declaration).items():
-        if (
-            hasattr(Config, name)
-            or hasattr(Model, name)
-            or name in (*Config.model_fields, *Phase.model_fields)
-        ):
-            raise ModelError(
-                f"the name {name} is taken by a Config, a Phase or a Model; choose another", member.line
-            )
-        if member.name != name:
-            raise ModelError(f"{name} and {member.name} are one declaration; give each its own", member.line)
-
-
-def _as_list(phases: Any) -> Any:
-    return [phases] if isinstance(phases, Phase | dict) else phases
-
-
-def _named(phases: Iterable[Phase]) -> list[Phase]:
-    named = [
-        phase.model_copy(update={"name": f"phase{number}"}) if phase.name == "phase" else phase
-        for number, phase in enumerate(phases, start=1)
-    ]
-    if len({phase.name for phase in named}) < len(named):
-        raise ValueError("phases: two have the same name")
-    return named
-
-
-def _phase_fields(phases: Iterable[Phase], model: Model) -> dict[str, tuple[int, str]]:
-    fields = [*Phase.model_fields, *declared(type(model), Parameter)][1:]
-    return {
-        f"{phase.name}_{field}": (number, field) for number, phase in enumerate(phases) for field in fields
-    }
-
-
-def _marks(world: World) -> object:
-    return world.state_labels, world.action_labels, world.drug_states, world.natural_states
 
 
 _chain = lru_cache(maxsize=64)(worlds.chain)

@@ -1,0 +1,142 @@
+"""The job of the evaluation kernel. A final policy is judged in the last trial's world."""
+
+from collections.abc import Callable
+from functools import cached_property, lru_cache
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fastq.arrays import Array
+from fastq.config import Config
+from fastq.engine.evaluation import Evaluation
+from fastq.models.declarations import Parameter
+from fastq.models.naming import gamma_of
+from fastq.request.payoffs import Layer
+from fastq.request.schedule import Schedule
+from fastq.worlds.optima import Optima, Optimum
+from fastq.worlds.world import World
+
+REMEMBERED_OPTIMA = 64
+
+
+class Judge:
+    """Of one world, for a whole run. A problem is a γ, the rewards and the probabilities."""
+
+    def __init__(self, world: World, layer: Layer, real: str, stopped: Callable[[], object]) -> None:
+        self.world, self.layer, self.real, self.stopped = world, layer, real, stopped
+        self.edges, (self.states, self.actions) = world.edges, world.shape
+        self.entered = np.where(self.edges.terminal, self.states, self.edges.next_state)
+        self.order = np.argsort(self.entered, kind="stable")  # by the state entered, with terminal ones last
+        self.fixed = Optima(world, layer.kind, real, stopped)
+        self._optima_of = lru_cache(REMEMBERED_OPTIMA)(self._optima)
+
+    @cached_property
+    def _structure(self) -> dict[str, Any]:
+        sources = self.edges.pair[self.order].astype(np.int64)
+        return {
+            "states": self.states,
+            "actions": self.actions,
+            "edges": len(sources),
+            "arrival_bounds": np.searchsorted(self.entered[self.order], np.arange(self.states + 2)),
+            "source_states": sources // self.actions,
+            "source_pairs": sources,
+            "start": self.world.start_probabilities.astype(self.real),
+        }
+
+    @cached_property
+    def _fixed_chances(self) -> dict[str, Array]:
+        return self._chances(self.edges.probability[None])
+
+    def job(self, schedule: Schedule, spec: Evaluation, cells: Array) -> dict[str, Any]:
+        """For agents in these cells of a schedule that has only the last trial."""
+        config, is_judged = schedule.config, bool({"regret", "optimal_share"} & {*spec.outputs})
+        job = self._structure | {
+            "rollout_steps": config.rollout_steps,
+            "open_states": self.states - config.rollout_stops_at_end,
+        }
+        parts = (
+            [_gamma(config, schedule)[None], schedule.rewards()[: len(self.layer.examples)]]
+            if is_judged
+            else []
+        )
+        if has_formulas := bool(schedule.payoffs.of_chances):
+            ((_, _, chances),) = schedule.chances()
+            parts.append(chances.reshape(chances.shape[0] * chances.shape[1], -1))
+        if not parts:
+            return job | self._fixed_chances
+        count = schedule.cells if spec.own_problems else 1
+        columns = [
+            np.broadcast_to(part.reshape(len(part), -1)[:, :count], (len(part), count)) for part in parts
+        ]
+        problems = np.ascontiguousarray(np.vstack(columns).T, float)
+        if spec.own_problems:
+            as_bytes = problems.view(f"V{problems[0].nbytes}")  # several times faster than `axis=0`
+            _, firsts, problem = np.unique(as_bytes, return_index=True, return_inverse=True)
+            job["problems"], problems = problem.ravel()[cells].astype(np.int64), problems[firsts]
+        gammas, rewards = problems[:, 0], problems[:, 1 : 1 + len(self.layer.examples)]
+        if not has_formulas:
+            return (
+                job
+                | self._fixed_chances
+                | self._judged(gammas, self.fixed.solve(gammas, rewards), self.fixed.reachable)
+            )
+        probability = self.layer.by_edge(problems[:, -len(parts[-1]) :].T.reshape(*chances.shape[:2], -1)).T
+        job |= self._chances(probability)
+        return job | (self._judged(gammas, *self._solve(gammas, rewards, probability)) if is_judged else {})
+
+    def _judged(self, gammas: Array, optimum: Optimum, reachable: Array) -> dict[str, Array]:
+        return {
+            "gammas": gammas.astype(self.real),
+            **optimum._asdict(),
+            "reachable": reachable.astype(self.real),
+        }
+
+    def _chances(self, probability: Array) -> dict[str, Array]:
+        """Each edge's, and for each pair the chance that its step counts toward a flag's share."""
+        found, firsts = (
+            {"chances": probability[:, self.order]},
+            self.layer.counts.cumsum() - self.layer.counts,
+        )
+        for flag in ("drug", "natural"):
+            if getattr(self.world, f"{flag}_states") is None:
+                found[flag] = np.add.reduceat(probability * getattr(self.edges, flag), firsts, axis=1)
+            else:
+                found[flag] = np.tile(
+                    self.world.marked_states(flag).repeat(self.actions), (len(probability), 1)
+                )
+        return {name: np.ascontiguousarray(each, self.real) for name, each in found.items()}
+
+    def _solve(self, gammas: Array, rewards: Array, probability: Array) -> tuple[Optimum, Array]:
+        """Problems are solved together if they agree on where actions lead, as all of a bandit's do.
+
+        Outcomes that lead to the same place get equal shares, and rewards that make up for it.
+        """
+        move, moves = pd.factorize(self.edges.pair.astype(int) * (self.states + 1) + self.entered)
+        sizes, totals = np.bincount(move)[move], np.zeros((len(moves), len(gammas)))
+        np.add.at(totals, move, probability.T)
+        shares = np.where(sizes == self.layer.counts[self.edges.pair], 1, totals[move].T) / sizes
+        paid = rewards[:, self.layer.kind] * (probability / np.where(shares > 0, shares, 1))
+        shares = np.ascontiguousarray(shares)
+        keys, group = np.unique(shares.view(f"V{shares[0].nbytes}").ravel(), return_inverse=True)
+        order = np.argsort(group, kind="stable")
+        found = []
+        for key, members in zip(keys, np.split(order, np.bincount(group).cumsum()[:-1]), strict=True):
+            optima = self._optima_of(key.tobytes())
+            found.append(
+                (*optima.solve(gammas[members], paid[members]), np.tile(optima.reachable, (len(members), 1)))
+            )
+        *optimum, reachable = (np.concatenate(parts)[order.argsort()] for parts in zip(*found, strict=True))
+        return Optimum(*optimum), reachable
+
+    def _optima(self, shares: bytes) -> Optima:
+        kinds = np.arange(len(self.edges.pair))
+        return Optima(self.world, kinds, self.real, self.stopped, np.frombuffer(shares))
+
+
+def _gamma(config: Config, schedule: Schedule) -> Array:
+    gamma = gamma_of(type(config.model))
+    gamma = schedule.parameter("gamma") if isinstance(gamma, Parameter) else np.atleast_2d(gamma)
+    if not (gamma.dtype.kind in "if" and ((gamma >= 0) & (gamma <= 1)).all()):
+        raise ValueError("gamma: must be a number from 0 to 1, for `regret` and `optimal_share`")
+    return gamma
