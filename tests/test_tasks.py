@@ -73,7 +73,10 @@ def test_against_the_reference(case, shape):
     config = Config(
         **{"world": parametric_world(seed, *shape), "exploration_strategy": strategy, "epsilon": 0.4}
         | fields,
-        **{"num_trials": TRIALS, "steps_per_trial": 12, "rollout_steps": 9, "dtype": "float64"},
+        num_trials=TRIALS,
+        steps_per_trial=12,
+        rollout_steps=9,
+        dtype="float64",
     )
     result = fastq.simulate(config, seeds=SEEDS, sweep=sweep, record=VARIABLES)
     for place in np.ndindex(result.regret.shape):

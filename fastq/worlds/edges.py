@@ -1,7 +1,7 @@
 """A world's transitions as the engine reads them: numbered, complete, sorted and summing to 1."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import numpy as np
 
