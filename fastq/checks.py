@@ -20,6 +20,20 @@ from pydantic import (
     ValidationError,
 )
 
+WANTED = {
+    "int": "a whole number",
+    "float": "a number",
+    "finite": "a finite number",
+    "bool": "true or false",
+    "string": "text",
+    "literal": "{expected}",
+    **dict.fromkeys(("tuple", "list", "sequence", "iterable", "is"), "a list"),
+    "dict": "a dict of names and values",
+    "model_type": "a {class_name}, or a dict of its fields",
+    "too_long": "a list of at most {max_length}",
+    "too_short": "a list of at least {min_length}",
+}
+
 
 def unknown(kind: str, name: object, known: Iterable[str]) -> ValueError:
     options = list(known)
@@ -99,14 +113,26 @@ def _adapter(model: type[Checked], name: str) -> TypeAdapter[Any]:
     return TypeAdapter(model.model_fields[name].rebuild_annotation())
 
 
+def _wanted(error: Any) -> str:
+    """In a user's terms, from the first word of the type of pydantic's error."""
+    words = WANTED.get(error["type"]) or WANTED.get(error["type"].partition("_")[0], "another kind of value")
+    return words.format_map(error.get("ctx", {}))
+
+
 def _explain(failure: ValidationError, *outer: str) -> str:
-    error = failure.errors()[0]
+    error, *_ = errors = failure.errors()
     if error["type"] == "value_error":
         problem = str(error["ctx"]["error"])
     elif error["type"] == "missing":
         problem = "is required"
     else:
-        problem = f"{error['msg'].removeprefix('Input ')}, not {reprlib.repr(error['input'])}"
+        # A field that takes several kinds has an error for each.
+        kinds = [
+            each for each in errors if each["input"] is error["input"] and each["loc"][:1] == error["loc"][:1]
+        ]
+        wanted = " or ".join(dict.fromkeys(map(_wanted, kinds)))
+        problem = f"must be {wanted}, not {reprlib.repr(error['input'])}"
     field, *inner = (*outer, *error["loc"]) or [""]
-    place = str(field) + "".join(f"[{index}]" for index in inner if isinstance(index, int))
+    keys = [each for each in inner if isinstance(each, int) or (field == "parameters" and each != "[key]")]
+    place = str(field) + "".join(f"[{key!r}]" for key in keys)
     return f"{place}: {problem}" if place else problem

@@ -16,7 +16,7 @@ CHOICE = worlds.choice()
         ({"alpha": float("nan")}, "alpha: must be a number from 0 to 1"),
         ({"drug_reward": float("inf")}, "drug_reward: must be a finite number"),
         ({"temperature": 0}, "temperature: must be a finite number above 0"),
-        ({"num_trials": 2.5}, "num_trials: .*integer"),
+        ({"num_trials": 2.5}, "num_trials: .*whole number"),
         ({"num_trials": 10**9}, "num_trials: .* 1 to 10,000,000"),
         ({"num_trials": 10**400}, "num_trials"),
         ({"num_actions": 4}, "num_actions: .* 1 to 3"),

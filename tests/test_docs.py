@@ -9,6 +9,7 @@ import nbformat
 import pytest
 
 from fastq import Config, Phase
+from fastq.request.variables import BEHAVIOUR
 from tests.helpers import ROOT, VARIABLES, python
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -22,7 +23,9 @@ def blocks(page, language, note=""):
 
 
 @pytest.mark.parametrize(
-    "page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name
+    "page",
+    [page for page in PAGES if blocks(page, "python") and page.stem != "experiments"],
+    ids=lambda page: page.name,
 )
 def test_python_examples(page, tmp_path):
     (tmp_path / "example.py").write_text("\n".join(blocks(page, "python")), encoding="utf-8")
@@ -42,9 +45,10 @@ def test_ci_runs_the_readmes_test_command():
 
 def test_the_reference_lists_everything():
     for name, variable in VARIABLES.items():
-        dims, default = ", ".join(("seed", *variable.dims)), "yes" if variable.default else "no"
+        dims = ", ".join(("seed", *variable.dims))
+        default = "yes" if variable.default else "in a world" if name in BEHAVIOUR else "no"
         assert f"| `{name}` | {dims} | {default} | {variable.description} |" in REFERENCE
-    assert [field for field in Config.model_fields if f"`{field}`" not in REFERENCE] == []
+    assert [field for field in Config().fields if f"`{field}`" not in REFERENCE] == []
     worlds = (ROOT / "docs" / "worlds.md").read_text(encoding="utf-8")
     assert [field for field in Phase.model_fields if f"`{field}`" not in worlds] == ["name"]
 

@@ -163,7 +163,7 @@ def test_labels_can_be_selected(name, values, label):
         ({"dtype": ["float32"]}, "dtype"),
         ({"alpha": xr.DataArray([0.1], dims="seed")}, "1 values along seed, but there are 1,000"),
         ({"alpha": xr.DataArray([0.1], {"seed": [0]})}, "no value for seed 1"),
-        ({"alpha": xr.DataArray([0.1], dims="trial")}, "cannot be called 'trial'"),
+        ({"alpha": xr.DataArray([0.1], dims="state")}, "cannot be called 'state'"),
         ({"alpha": xr.DataArray([0.1], dims="x"), "gamma": xr.DataArray([0.1, 0.2], dims="x")}, "along 'x'"),
         (dict.fromkeys(["alpha", "gamma", "epsilon"], np.linspace(0, 1, 1000)), "limit"),
     ],

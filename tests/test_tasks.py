@@ -180,7 +180,10 @@ def lever(**changes):
         (lambda: lever(unavailable={"box": ["press"]}), "unavailable, but has a transition"),
         (lambda: lever(unavailable={"box": ["pres"]}), "did you mean 'press'"),
         (lambda: lever(actions=["press", "wait", "sniff"]), "'sniff': has no transition.*unavailable="),
-        (lambda: Config(world=lever(), p=1.2), "'press': probability 'rest' must be from 0 to 1.*p = 1.2"),
+        (
+            lambda: Config(world=lever(), p=1.2),
+            "'press': probabilities sum to 1.2 without the rest, when p = 1.2",
+        ),
         (lambda: Config(world=lever(), shok=1), "did you mean 'shock'"),
         (
             lambda: Config(world=lever(miss={"reward": "alpha"}, parameters={"p": 1, "alpha": 1})),
@@ -202,7 +205,7 @@ def test_refused_worlds(make, words):
     ("phases", "sweep", "words"),
     [
         ([], {"p": [0.5, -0.1]}, "must be from 0 to 1.*p = -0.1"),
-        ([Phase(start=5, p=2)], {}, "must be from 0 to 1.*p = 2"),
+        ([Phase(start=5, p=2)], {}, "sum to 2 without the rest, when p = 2"),
         ([], {"p": xr.DataArray([0.5] * 99, dims="trial")}, "has 99 values along trial, but there are 100"),
         ([], {"p": xr.DataArray([np.nan] * 100, dims="trial")}, "finite"),
         ([], {"tie_break": xr.DataArray(["first"] * 100, dims="trial")}, "cannot change from trial to trial"),
@@ -235,13 +238,18 @@ def test_a_trace_is_as_long_as_the_longest_trial():
 
 
 def test_the_iowa_decks():
-    np.testing.assert_allclose(10 * worlds.iowa(scale=1).optimal_q(0).squeeze(), [-250, -250, 250, 250])
+    np.testing.assert_allclose(
+        10 * worlds.iowa(reward_scale=1).optimal_q(0).squeeze(), [-250, -250, 250, 250]
+    )
 
 
 def test_recipes():
     config = Config(world=worlds.bandit([0.5, 0.5]), num_trials=50)
     sweep = dict.fromkeys(["p_0", "p_1"], Drift(0.01, low=0, high=1, walks="seed"))
-    sweep |= {"alpha": Draw("normal", mean=0, sd=0.2, low=0, high=1), "win": Blocks([1, 2, 3], every=15)}
+    sweep |= {
+        "alpha": Draw("normal", mean=0, sd=0.2, low=0, high=1),
+        "win_reward": Blocks([1, 2, 3], every=15),
+    }
     result, few = (
         fastq.simulate(config, seeds=seeds, sweep=sweep, record="doses") for seeds in (4000, [7, 3])
     )
@@ -251,7 +259,7 @@ def test_recipes():
     assert steps[0].std() == pytest.approx(0.01, rel=0.01)
     assert abs(xr.corr(*steps)) < 0.01
     assert result.alpha.mean() == pytest.approx(0.2 * np.sqrt(2 / np.pi), abs=0.008)  # a half-normal
-    assert result.win[::15].values.tolist() == [1, 2, 3, 1]
+    assert result.win_reward[::15].values.tolist() == [1, 2, 3, 1]
     wild = fastq.simulate(
         config, seeds=1, sweep={"p_0": Drift(0.2, low=0.25, high=0.75, walks=400)}, record="doses"
     )

@@ -40,7 +40,8 @@ def test_running_out_of_steps_is_not_terminal(protocol, terminal, value):
 
 def test_cliff_walking():
     world = World.from_gymnasium(gymnasium.make("CliffWalking-v1"))
-    config = Config(world=world, protocol="walk", gamma=1, num_trials=4000, steps_per_trial=2000)
+    # The expected return is for exact ties between equally short paths, which float32 reaches in time.
+    config = Config(world=world, gamma=1, num_trials=4000, steps_per_trial=2000, dtype="float32")
     sweep = {"learner": ["q_learning", "sarsa"]}
     result = fastq.simulate(config, seeds=400, sweep=sweep, record=["reward", "visits", "regret"])
     learning = result.reward.sel(trial=slice(3000, None)).mean("trial")

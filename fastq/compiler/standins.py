@@ -84,7 +84,9 @@ class Wrapper(NDArrayOperatorsMixin):
     """Holds a stand-in or an array, and takes over NumPy's functions from it."""
 
     values: Any
-    __getattr__: Callable[[str], Any]
+
+    def __getattr__(self, name: str) -> Any:
+        raise AttributeError(name)
 
 
 class StandIn(NDArrayOperatorsMixin):

@@ -1,5 +1,6 @@
 """An outcome over the parameters of a sweep."""
 
+import textwrap
 from collections.abc import Iterator
 from typing import Any
 
@@ -28,7 +29,7 @@ from fastq.plot.legends import add_legend
 from fastq.stats import FOUND
 
 MOST_TICKS, MOST_LABELLED_LINES, MOST_PANELS = 12, 3, 12
-ROUNDING = 1e-6
+ROUNDING, TITLE_LETTERS = 1e-6, 32
 
 
 def outcome(
@@ -36,6 +37,7 @@ def outcome(
     variable: str | None = None,
     ax: Any = None,
     *,
+    lines: str | None = None,
     facet: str | None = None,
     centre: float | None = None,
 ) -> Any:
@@ -46,6 +48,8 @@ def outcome(
 
     Parameters
     ----------
+    lines
+        A numeric parameter to draw as a line for each value, and not as an axis.
     facet
         A parameter with a panel for each value, all on one scale. `ax` and what is returned are then
         arrays. A map with a third parameter takes the one that is not numeric, or else the shortest.
@@ -55,8 +59,9 @@ def outcome(
     estimates = find_estimates(result, variable).compute()
     dims = list(map(str, estimates.value.dims))
     numeric = [dim for dim in dims if dim in estimates.coords and estimates[dim].dtype.kind in "iuf"]
-    if facet is not None and facet not in dims:
-        raise unknown("facet", facet, dims)
+    for name in {facet, lines} - {None, *dims}:
+        raise unknown("facet" if name == facet else "parameter", name, dims)
+    numeric = [dim for dim in numeric if dim != lines]
     if facet is None and len(numeric) > 1 and len(dims) == 3:
         facet = min(dims, key=lambda dim: (dim in numeric, estimates.sizes[dim]))
     estimates = estimates.sortby(numeric) if numeric else estimates
@@ -72,7 +77,7 @@ def outcome(
     panels = [estimates.isel(place) for _, place in places]
     for each, (label, _) in zip(axes, places, strict=True):
         if facet:
-            each.set_title(label.removeprefix(NO_WIDTH), fontsize="medium")
+            each.set_title(textwrap.fill(label.removeprefix(NO_WIDTH), TITLE_LETTERS), fontsize="medium")
     if len(numeric) == 2:
         _maps(estimates, panels, axes, centre)
     else:

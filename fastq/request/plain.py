@@ -78,6 +78,16 @@ def _models(plain: Any, find_model: Callable[[str], Any]) -> Any:
     return find_model(plain) if isinstance(plain, str) else plain
 
 
+def phase_spans(config: Mapping[str, Any]) -> str:
+    """A plain config's phases in a line, for the attribute of each variable along `trial`."""
+    spans = [
+        f"{each.get('name', 'phase')} {each['start']}:{each.get('end') or ''}"
+        for each in config.get("phases", ())
+    ]
+    onset = config.get("natural_onset")
+    return ", ".join(spans + [f"natural reward {onset}:"] * bool(onset))
+
+
 def plain_values(values: Array) -> Any:
     if values.dtype == object:
         plain = np.frompyfunc(_plain_option, 1, 1)(values)

@@ -101,7 +101,9 @@ class Drift(Recipe):
         from scipy.special import ndtri
 
         start, width = _own_value(config, name), self.high - self.low
-        if not (width > 0 and isinstance(start, float) and self.low <= start <= self.high):
+        if not isinstance(start, float):
+            raise ValueError("has no number of its own to start from; give it one in the Config or its phase")
+        if not (width > 0 and self.low <= start <= self.high):
             raise ValueError(
                 f"starts from {start}, which must lie between low={self.low} and high={self.high}"
             )

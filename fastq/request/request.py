@@ -21,7 +21,7 @@ from fastq.models.running import called_rules
 from fastq.models.tracing import Form, rules_of
 from fastq.request import measures as measuring
 from fastq.request.grid import Grid
-from fastq.request.plain import plain_axis, plain_values
+from fastq.request.plain import phase_spans, plain_axis, plain_values
 from fastq.request.precision import enough_precision
 from fastq.request.ranges import ranges_of
 from fastq.request.seeds import check_seeds
@@ -182,6 +182,8 @@ class Request:
         if math.prod(shape) >= 2**59:
             raise ValueError(f"{name} would hold {math.prod(shape):.2g} numbers, more than any array can")
         attrs = variable.attrs | {"long_name": variable.long_name + suffix}
+        if "trial" in variable.dims and (spans := phase_spans(self._plain_config)):
+            attrs["phases"] = spans
         return xr.Variable(
             (*outer, *variable.dims), np.broadcast_to(np.zeros((), dtype), shape), attrs, fastpath=True
         )
@@ -196,6 +198,10 @@ class Request:
         has_seeds = self.record or any("seed" in axis.dims for axis in self.grid.axes.values())
         return self.grid.coords | ({"seed": pd.Index(self.seeds)} if has_seeds else {}) | self.labels
 
+    @cached_property
+    def _plain_config(self) -> dict[str, Any]:
+        return self.config.to_dict()
+
     def to_dict(self) -> dict[str, Any]:
         """The request as a study file or a result's attributes hold it."""
         seeds: Any = self.seeds
@@ -209,7 +215,7 @@ class Request:
             "seeds": seeds,
             "record": list(self.record),
             "reduce": list(self.reduce),
-            "config": self.config.to_dict(),
+            "config": self._plain_config,
             "sweep": {name: plain_axis(name, axis) for name, axis in self.grid.axes.items()},
         }
 

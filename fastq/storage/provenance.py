@@ -9,7 +9,7 @@ import pydantic_core
 import xarray as xr
 
 from fastq.request.measures import Measure
-from fastq.request.plain import arguments_from
+from fastq.request.plain import arguments_from, phase_spans
 from fastq.request.request import Request
 from fastq.request.variables import holds_codes
 from fastq.version import FORMAT, STREAMS, __version__
@@ -50,13 +50,7 @@ def as_result(data: xr.DataArray) -> xr.Dataset:
 
 
 def _phases(attrs: Mapping[Any, Any]) -> str:
-    config = pydantic_core.from_json(attrs["request"]).get("config", {})
-    spans = [
-        f"{each.get('name', 'phase')} {each['start']}:{each.get('end') or ''}"
-        for each in config.get("phases", ())
-    ]
-    onset = config.get("natural_onset")
-    return ", ".join(spans + [f"natural reward {onset}:"] * bool(onset))
+    return phase_spans(pydantic_core.from_json(attrs["request"]).get("config", {}))
 
 
 def models_of(result: xr.Dataset) -> dict[str, Any]:

@@ -40,6 +40,7 @@ class Formulas(NamedTuple):
     texts: Sequence[str]
     place_of: Callable[[int], str]  # names a pair
 
+    @np.errstate(invalid="ignore")
     def probabilities(self, edges: Edges, values: Mapping[str, Any]) -> Array:
         """[edge, *the parameters' shape], for all the edges of some pairs."""
         found = self._fill(edges.probability, edges.probability_formula, values)
@@ -56,6 +57,10 @@ class Formulas(NamedTuple):
         if not found.min() >= -ROUNDING:
             edge, *where = np.argwhere(~(found >= -ROUNDING))[0]
             text = self.texts[edges.probability_formula[edge]]
+            if text == REST:
+                refuse(
+                    edge, tuple(where), f"probabilities sum to {1 - found[edge, *where]:g} without the rest,"
+                )
             refuse(
                 edge,
                 tuple(where),

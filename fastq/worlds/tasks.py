@@ -18,11 +18,14 @@ def _gamble(state: str, action: Any, chance: str, win: Any, loss: Any, flag: str
 def bandit(
     chances: Sequence[float] | Mapping[str, float] = (0.8, 0.2),
     *,
-    win: float = 1.0,
-    loss: float = 0.0,
+    win_reward: float = 1.0,
+    loss_reward: float = 0.0,
     drug_arms: Sequence[int | str] = (),
 ) -> World:
-    """One pull a trial. Arm 0 pays `win` with chance `p_0`, and otherwise `loss`. A dict names the arms."""
+    """One pull a trial. Arm 0 pays `win_reward` with the chance `p_0`, and otherwise `loss_reward`.
+
+    A dict of chances names the arms.
+    """
     arms: dict[Any, float] = dict(chances if isinstance(chances, Mapping) else enumerate(chances))
     for arm in arms:
         if not f"p_{arm}".isidentifier():
@@ -31,9 +34,12 @@ def bandit(
         raise unknown("arm", arm, map(str, arms))
     flags = {arm: "drug" if arm in drug_arms else "natural" for arm in arms}
     return World(
-        parameters={f"p_{arm}": chance for arm, chance in arms.items()} | {"win": win, "loss": loss},
+        parameters={f"p_{arm}": chance for arm, chance in arms.items()}
+        | {"win_reward": win_reward, "loss_reward": loss_reward},
         transitions=[
-            each for arm in arms for each in _gamble("choice", arm, f"p_{arm}", "win", "loss", flags[arm])
+            each
+            for arm in arms
+            for each in _gamble("choice", arm, f"p_{arm}", "win_reward", "loss_reward", flags[arm])
         ],
         name="bandit",
     )
@@ -100,10 +106,11 @@ def two_step(chances: Sequence[float] = (0.7, 0.3, 0.4, 0.6), *, common: float =
     )
 
 
-def iowa(*, scale: float = 0.01) -> World:
-    """The Iowa Gambling Task, with each card drawn independently. A reward is its net dollars times `scale`.
+def iowa(*, reward_scale: float = 0.01) -> World:
+    """The Iowa Gambling Task, with each card drawn independently.
 
-    Over ten cards, decks A and B lose 250 dollars, and C and D win 250.
+    A reward is its net dollars times `reward_scale`. Over ten cards, decks A and B lose 250 dollars,
+    and C and D win 250.
     """
     decks = {  # each card's gain, and the losses on ten cards
         "A": (100, [150, 200, 250, 300, 350]),
@@ -112,9 +119,9 @@ def iowa(*, scale: float = 0.01) -> World:
         "D": (50, [250]),
     }
     cards = [
-        {"state": "table", "action": deck, "terminal": True, "reward": f"{gain - loss} * scale"}
+        {"state": "table", "action": deck, "terminal": True, "reward": f"{gain - loss} * reward_scale"}
         | {"probability": losses.count(loss) / 10 if loss else "rest"}
         for deck, (gain, losses) in decks.items()
         for loss in dict.fromkeys([0, *losses])
     ]
-    return World(parameters={"scale": scale}, transitions=cards, name="iowa")
+    return World(parameters={"reward_scale": reward_scale}, transitions=cards, name="iowa")
