@@ -12,13 +12,14 @@ import click
 import cpuinfo
 import numpy as np
 
-from bench import races, scale, survey
+from bench import own, races, scale, survey
 
 PAGE = Path(__file__).parent.parent / "docs" / "performance.md"
 SECTIONS = {
     section.__name__: section
     for section in (
-        *(races.headline, races.walks, survey.floor, survey.features, survey.shapes),
+        *(races.headline, races.walks, own.models, own.compiling, own.experiments, own.behaviour),
+        *(survey.floor, survey.features, survey.shapes),
         *(scale.sweeps, scale.growth, scale.storage, scale.analysis, scale.startup, races.gpu),
     )
 }

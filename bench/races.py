@@ -2,7 +2,6 @@
 
 from functools import partial
 
-import cpuinfo
 import gymnasium
 import jax
 import numpy as np
@@ -11,7 +10,6 @@ import fastq
 from bench.measure import race, table
 from bench.peers import cpp_peer, jax_peer, numba_peer, walkers
 from bench.peers.workload import UPDATES_PER_AGENT, Trained
-from fastq.engine.cpu import Cpu
 
 STRATEGIES = {"epsilon_greedy": "ε-greedy", "boltzmann": "Boltzmann"}
 AGENTS = 2**19
@@ -39,7 +37,8 @@ def headline() -> str:
 
     The natural reward on, ties to the first action, float32, 2^19 agents (2^16 for the two slow peers),
     through `simulate` with `record=["q_final", "mean_rpe"]`. Best of 8 runs, taken in turn. Every mean
-    of each peer is first checked to lie within 6 standard errors of fastq's.
+    of each peer is first checked to lie within 6 standard errors of fastq's. The C++ peer gets
+    `-mprefer-vector-width=512` and `-funroll-loops` where they help it.
     """
     runners = {
         "fastq": (run_fastq, AGENTS),
@@ -49,7 +48,6 @@ def headline() -> str:
         "JAX, vmap over scan": (jax_peer.run_vmap, AGENTS // 8),
     }
     rows = {name: {"": name} for name in runners}
-    core_hertz, cycles = Cpu.threads * cpuinfo.get_cpu_info().get("hz_actual", [np.nan])[0], []
     for strategy, title in STRATEGIES.items():
         ours = run_fastq(strategy, AGENTS // 8)
         for name, (run, _) in list(runners.items())[1:]:
@@ -62,16 +60,14 @@ def headline() -> str:
                 f"{title}, M updates/s": f"{rate / 1e6:,.0f}",
                 f"{title}, fastq's lead": f"{rates['fastq'] / rate:.2f}×",
             }
-        cycles.append(f"{8 * core_hertz / rates['fastq']:.1f} for {title}")
-    summary = f"A core's cycles for an update of 8 agents, with all overheads: {', and '.join(cycles)}."
-    return f"{table(list(rows.values()))}\n\n{summary}"
+    return table(list(rows.values()))
 
 
 def walks() -> str:
     """Walks against the peers
 
-    Table 1's ε-greedy agent with `record=["q_final"]`, in M updates/s. Steps after a trial's end do not
-    count. Best of 4 runs. The peers' mean Q over the table is first checked against fastq's.
+    Table 1's ε-greedy agent in float32, with `record=["q_final"]`, in M updates/s. Steps after a trial's end
+    do not count. Best of 4 runs. The peers' mean Q over the table is first checked against fastq's.
     """
     tasks = {
         "Chain": (fastq.worlds.chain(natural_states=[5]), 100, 8192),
@@ -80,7 +76,9 @@ def walks() -> str:
     }
     rows = []
     for name, (world, trials, agents) in tasks.items():
-        config = fastq.Config(world=world, protocol="walk", tie_break="first", num_trials=trials)
+        config = fastq.Config(
+            world=world, protocol="walk", tie_break="first", num_trials=trials, dtype="float32"
+        )
         task, steps = walkers.tabulate(world), config.steps_per_trial
         runners = {
             "fastq": lambda c=config, n=agents: fastq.simulate(c, seeds=n, record=["q_final"]).q_final.values,

@@ -25,11 +25,10 @@ from bench.measure import (
     seconds,
     table,
 )
-from bench.survey import chain
+from bench.survey import VARIABLES, chain
 from fastq import Config, plot, stats
-from fastq.request.variables import VARIABLES
 
-NATURAL = Config(if_natural=True)
+NATURAL = Config(if_natural=True, dtype="float32")
 STREAMED = {"record": [], "reduce": ["found_natural", "mean_rpe"]}
 
 
@@ -47,7 +46,10 @@ def sweeps(rng: np.random.Generator) -> str:
         for name in ("alpha", "gamma", "epsilon")
     }
     grid = {name: np.sort(rng.uniform(0.05, 0.95, 128)) for name in ("alpha", "gamma")}
-    outcomes = ["visits", *(name for name, variable in VARIABLES.items() if not variable.dims)]
+    outcomes = [
+        "visits",
+        *(name for name, variable in VARIABLES.items() if variable.default and not variable.dims),
+    ]
     cases: dict[str, tuple[int, dict[str, Any]]] = {
         "16,384 cells of α and γ, 4 seeds each": (2**16, {"seeds": 4, "sweep": grid}),
         "A cohort with its own α": (2**19, {"sweep": {"alpha": cohort["alpha"]}}),
@@ -87,12 +89,13 @@ def growth() -> str:
     memory that has just been in use.
     """
     calls = {
-        "10^7 agents, two variables reduced": f"simulate(NATURAL, seeds=10**7 * k, **{STREAMED})",
-        "10^6 agents, q_final": "simulate(NATURAL, seeds=10**6 * k, record=['q_final'])",
-        "20,000 agents, the default record": "simulate(NATURAL, seeds=20_000 * k)",
-        "10,000 trials": "simulate(Config(num_trials=10_000 * k), seeds=4096, record=['q_final'])",
-        "100 states, regret": "simulate(Config(num_states=100 * k), seeds=20_000, record=['regret'])",
-        "10^5 cells": "simulate(seeds=4, sweep={'alpha': np.linspace(0, 1, 10**5 * k)}, record=['q_final'])",
+        "10^7 agents, two variables reduced": f"run(seeds=10**7 * k, **{STREAMED})",
+        "10^6 agents, q_final": "run(seeds=10**6 * k, record=['q_final'])",
+        "20,000 agents, the default record": "run(seeds=20_000 * k)",
+        "10,000 trials": "run(base.replace(num_trials=10_000 * k), seeds=4096, record=['q_final'])",
+        "100 states, regret": "run(base.replace(num_states=100 * k), seeds=20_000, record=['regret'])",
+        "10^5 cells": "run(seeds=4, sweep={'alpha': np.linspace(0, 1, 10**5 * k)}, record='q_final')",
+        "10^6 agents, a measure over q": "run(seeds=10**6 * k, measures={'m': lambda q: q.sum('trial')[:, 5, 2]})",
     }
     rows = []
     for label, call in calls.items():
@@ -101,7 +104,8 @@ def growth() -> str:
             with tempfile.NamedTemporaryFile("r") as clock:
                 _, resident = _script(
                     "import time, numpy as np; from fastq import Config, simulate\n"
-                    "NATURAL = Config(if_natural=True)\n"
+                    "base = Config(if_natural=True, dtype='float32')\n"
+                    "run = lambda config=base, **others: simulate(config, **others)\n"
                     f"k = 1; size = {call}.nbytes; k = {factor}; np.ones(size * k, np.uint8)\n"
                     f"began = time.perf_counter(); result = {call}\n"
                     f"open({clock.name!r}, 'w').write(f'{{time.perf_counter() - began}} {{result.nbytes}}')"
@@ -123,6 +127,7 @@ def growth() -> str:
 def storage() -> str:
     """Memory, stores and Dask
 
+    A store is timed with its flushes to disk, and `tofile` without any.
     The cluster is a LocalCluster with a one-thread worker process for each core, already warm.
     """
     rows = []
@@ -137,9 +142,19 @@ def storage() -> str:
         add(
             f"The default record, {megabytes(size)}, in memory", in_memory, "NumPy's fill", fill_seconds(size)
         )
-        elapsed = seconds(partial(default, store=(path := next(paths))))
-        on_disk = sum(file.stat().st_size for file in path.rglob("*"))
-        add(f"The same into a store of {megabytes(on_disk)}", elapsed, "in memory", in_memory)
+        default(store=(path := next(paths)))
+        on_disk, filled = sum(file.stat().st_size for file in path.rglob("*")), np.ones(size, np.uint8)
+        writers = {"store": lambda target: default(store=target), "NumPy": filled.tofile}
+        times = dict.fromkeys(writers, np.inf)
+        for name in [*writers] * 4:
+            with tempfile.TemporaryDirectory() as fresh:
+                times[name] = min(times[name], seconds(partial(writers[name], Path(fresh, "out"))))
+        add(
+            f"The same into a store of {megabytes(on_disk)}",
+            times["store"],
+            "NumPy's `tofile`",
+            times["NumPy"],
+        )
         add("The same call on the finished store", best(partial(default, store=path)), "in memory", in_memory)
 
         long = partial(

@@ -17,9 +17,12 @@ from bench.races import AGENTS, run_fastq
 from fastq import Config, Phase, World
 from fastq.cli.study import write_study
 from fastq.request.request import Request
-from fastq.request.variables import DEFAULT_RECORD, VARIABLES
+from fastq.request.variables import variables_of
 
 UPDATES, MOST_BYTES = 3e8, 1e9
+VARIABLES = variables_of([fastq.models.TD])
+DEFAULT_RECORD = [name for name, variable in VARIABLES.items() if variable.default]
+SWEEPING = {"protocol": "sweep", "dtype": "float32"}
 Case = tuple[str, dict[str, Any]]
 
 
@@ -31,7 +34,7 @@ def rate_of(run: Any, strategy: str) -> float:
 
 def chain(states: int, **fields: Any) -> Config:
     ends = {"reward_states": [0, states - 1], "natural_reward_states": [states // 2], "if_natural": True}
-    return Config(num_states=states, **ends | fields)
+    return Config(num_states=states, **SWEEPING | ends | fields)
 
 
 def maze(rng: np.random.Generator, states: int, actions: int, outcomes: int = 1) -> World:
@@ -62,8 +65,8 @@ def feature_cases(rng: np.random.Generator) -> Iterator[Case]:
     ]:
         yield ", ".join(f"{name}={value}" for name, value in fields.items()), sized(drawn(**fields))
     yield "two phases", sized(drawn(phases=[Phase(start=20, drug_reward=0), Phase(start=40, drug_reward=1)]))
-    yield "random transitions", sized(Config(world=maze(rng, int(rng.integers(6, 20)), 3, 3)))
-    for name in VARIABLES:
+    yield "random transitions", sized(Config(world=maze(rng, int(rng.integers(6, 20)), 3, 3), **SWEEPING))
+    for name in ("q", "rpe", "mean_rpe", "reward", "choices", "visits", "step_*", "found_trial", "regret"):
         yield f"record {name}", sized(drawn(), [name])
     yield "record the default", sized(drawn(), DEFAULT_RECORD)
     yield "record the default, on a walk", sized(drawn(protocol="walk"), DEFAULT_RECORD)
@@ -77,7 +80,10 @@ def shape_cases(rng: np.random.Generator) -> Iterator[Case]:
     for states in (3, 10, 100, 1000):
         yield f"{states:,} states", sized(chain(states, num_trials=near(400)))
     for actions in (1, 2, 4, 8, 16):
-        yield f"{actions} actions", sized(Config(world=maze(rng, near(16), actions), num_trials=near(200)))
+        yield (
+            f"{actions} actions",
+            sized(Config(world=maze(rng, near(16), actions), num_trials=near(200), **SWEEPING)),
+        )
     for trials in (10, 1000, 100_000):
         yield f"{trials:,} trials", sized(chain(near(16), num_trials=trials))
     fading = [Phase(start=100, drug_reward=0, natural_reward=0, addicted=False)]
@@ -116,10 +122,10 @@ def time_case(label: str, arguments: dict[str, Any]) -> dict[str, str]:
 def features(rng: np.random.Generator) -> str:
     """Each feature
 
-    `record=["q_final"]` and Table 1's agent unless stated. "Python" is the best of 4 calls of `simulate`,
-    and "Command" one `fastq run` into a Zarr store, start-up included; each is followed by its peak
-    memory. The bound is the slower of two: the C++ peer's time for as many updates of its own workload,
-    and NumPy's time to fill a new array as large as the variables of all seeds.
+    `record=["q_final"]` and Table 1's agent in float32 unless stated. "Python" is the best of 4 calls of
+    `simulate`, and "Command" one `fastq run` into a Zarr store, start-up included; each is followed by its
+    peak memory. The bound is the slower of two: the C++ peer's time for as many updates of its own
+    workload, and NumPy's time to fill a new array as large as the variables of all seeds.
     """
     return table([time_case(*case) for case in feature_cases(rng)])
 

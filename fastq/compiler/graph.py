@@ -34,6 +34,9 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     "fma": lambda a, b, c: a * b + c,
     "fade": np.exp2,  # of a number that is known to be 0 or less
     "share": np.divide,  # weights over their total, which is known to be above 0
+    # Entries that a maximum or a minimum is to pass over. It is known that some others remain.
+    "or_lowest": lambda mask, x: np.where(mask, x, -np.inf),
+    "or_highest": lambda mask, x: np.where(mask, x, np.inf),
     "int": lambda x: np.asarray(x, int),
     "float": lambda x: np.asarray(x, float),
 }
@@ -121,6 +124,10 @@ def apply(op: str, *args: Node) -> Node:
     """An elementwise operation, whose arguments are promoted as in NumPy."""
     if op == "where":
         return where(*args)
+    if op in ("or_lowest", "or_highest"):
+        return _elementwise(op, (args[0], cast(args[1], "float")), "float")
+    if op in ("logical_and", "logical_or") and args[0] is args[1]:
+        return cast(args[0], "bool")
     kind = widest(args)
     if kind == "bool" and op in ("subtract", "negative"):
         raise ModelError("true or false cannot be subtracted or negated; multiply by 1 first, or use ~")

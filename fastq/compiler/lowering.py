@@ -1,5 +1,6 @@
 """Emitting a traced program for one vector of agents."""
 
+import math
 import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
@@ -47,6 +48,8 @@ EMITTERS: dict[str, Callable[..., Value]] = {
     "where": where,
     "maximum": maximum,
     "minimum": minimum,
+    "or_lowest": lambda mask, x: where(mask, x, -math.inf),
+    "or_highest": lambda mask, x: where(mask, x, math.inf),
     "fma": fma,
     "sqrt": lambda x: intrinsic("sqrt", x),
     "absolute": lambda x: maximum(x, -x) if is_known(x) or not x.is_float else elementary.absolute(x),

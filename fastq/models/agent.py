@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from fastq.compiler.errors import Line, ModelError
-from fastq.compiler.standins import as_array, forbid, may_be_infinite
+from fastq.compiler.standins import StandIn, as_array, forbid, may_be_infinite, node_of
 from fastq.models.declarations import Memory, Parameter
 from fastq.models.model import Model, declared
 from fastq.models.offered import Offered, offer, plain
@@ -38,8 +38,11 @@ def restricted(agent: Any, trusted: tuple[Any, ...] = ()) -> Iterator[None]:
         offered, line = agent.available[state], return_line(type(agent), method)
         rows = {name: own[name] for name, memory in memories.items() if memory.dims == ("action",)}
         own.update({name: Offered(plain(row), offered, trusted) for name, row in rows.items()})
-        chances = np.where(offered, as_chances(before[method](state), len(offered), line), 0)
+        given = before[method](state)
         own.update(rows)
+        if _is_shared_among(given, offered):
+            return Offered(given.values, offered, trusted)
+        chances = np.where(offered, as_chances(given, len(offered), line), 0)
         check_not_negative(chances, line)
         forbid(
             np.logical_not(chances.sum() > 0),
@@ -56,6 +59,16 @@ def restricted(agent: Any, trusted: tuple[Any, ...] = ()) -> Iterator[None]:
         yield
     finally:
         own.update(before | {name: plain(own[name]) for name in memories})
+
+
+def _is_shared_among(chances: Any, offered: Any) -> bool:
+    """Whether a trace shows that they come straight from one of fastq's policies, for these actions."""
+    return (
+        isinstance(chances, Offered)
+        and isinstance(chances.values, StandIn)
+        and node_of(chances).op == "share"
+        and node_of(chances.mask) is node_of(offered)
+    )
 
 
 def leader_of(kind: type[Model], name: str) -> Any:

@@ -4,21 +4,24 @@ Its values may be stand-ins or real numbers. A model meets one only in a world w
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NoReturn
 
 import numpy as np
 
 from fastq.arrays import Array
 from fastq.compiler.errors import ModelError
-from fastq.compiler.standins import METHODS, StandIn, Wrapper, check_plain_call, forbid, unsupported
+from fastq.compiler.standins import METHODS, StandIn, Wrapper, call, check_plain_call, forbid, unsupported
 
 __tracebackhide__ = True
-# What an unavailable entry counts as, so that it changes nothing.
-NEUTRAL = {
-    **dict.fromkeys(("max", "amax", "argmax"), -np.inf),
-    **dict.fromkeys(("min", "amin", "argmin"), np.inf),
-    **dict.fromkeys(("sum", "mean", "any", "matmul", "dot", "outer"), False),
-    "all": True,
+# How an unavailable entry is filled, so that it changes nothing.
+NEUTRAL: dict[str, Callable[[Any, Any], Any]] = {
+    **dict.fromkeys(("max", "amax", "argmax"), partial(call, "or_lowest")),
+    **dict.fromkeys(("min", "amin", "argmin"), partial(call, "or_highest")),
+    **dict.fromkeys(
+        ("sum", "mean", "any", "matmul", "dot", "outer"), lambda mask, x: np.where(mask, x, False)
+    ),
+    "all": lambda mask, x: np.where(mask, x, True),
 }
 ENTRY_BY_ENTRY = {"where", "clip", "copy", "astype", "zeros_like", "ones_like", "full_like"}
 
@@ -58,8 +61,7 @@ class Offered(Wrapper):
                 masks[0] = masks[0] & mask
             return self._around(function(*map(plain, args), **keywords), masks[0])
         filled = [
-            np.where(each.mask, each.values, NEUTRAL[name]) if isinstance(each, Offered) else each
-            for each in args
+            NEUTRAL[name](each.mask, each.values) if isinstance(each, Offered) else each for each in args
         ]
         if name in ("matmul", "dot", "outer"):
             return function(*filled)

@@ -31,13 +31,13 @@ def softmax(values: Any, beta: Any = 1.0, *, base: float = math.e) -> Any:
     if may_be_infinite(exponents):  # 0 times infinity
         exponents = np.where(values == top, 0, np.where(values == -np.inf, -np.inf, exponents))
     weights = np.where(offered, call("fade", exponents), 0)
-    return call("share", weights, weights.sum())
+    return _chances(weights, weights.sum(), offered)
 
 
 def greedy(values: Any, tie_break: str = "random") -> Any:
     """Equal chances for the best actions or, with tie_break="first", certainty for the first of them."""
-    best, ties, _ = _best(values, tie_break)
-    return call("share", 1.0 * best, ties)
+    best, ties, offered = _best(values, tie_break)
+    return _chances(1.0 * best, ties, offered)
 
 
 def epsilon_greedy(values: Any, epsilon: Any, tie_break: str = "random") -> Any:
@@ -45,9 +45,13 @@ def epsilon_greedy(values: Any, epsilon: Any, tie_break: str = "random") -> Any:
     forbid(np.logical_not((epsilon >= 0) & (epsilon <= 1)), "epsilon must be from 0 to 1")
     best, ties, offered = _best(values, tie_break)
     share = ties * (1 / (len(best) if offered is True else offered.sum()))
-    return call(
-        "share", np.where(best, fma(epsilon, share - 1, 1), np.where(offered, epsilon * share, 0)), ties
-    )
+    others = np.where(offered, epsilon * share, 0)
+    return _chances(np.where(best, fma(epsilon, share - 1, 1), others), ties, offered)
+
+
+def _chances(weights: Any, total: Any, offered: Any) -> Any:
+    chances = call("share", weights, total)
+    return chances if offered is True else Offered(chances, offered)
 
 
 def _best(values: Any, tie_break: str) -> tuple[Any, Any, Any]:
@@ -72,4 +76,4 @@ def _row(given: Any) -> tuple[Any, Any, Any]:
             f"this needs a row with a value for each action, such as q[state], not the shape {values.shape}"
         )
     values = values if values.dtype.kind == "f" else values.astype(float)
-    return values, offered, np.where(offered, values, -np.inf).max()
+    return values, offered, (values if offered is True else call("or_lowest", offered, values)).max()

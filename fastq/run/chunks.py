@@ -20,7 +20,10 @@ class Limits(NamedTuple):
 LIMITS = {"cpu": Limits(2**21, 2**26, 2**25, 64), "cuda": Limits(2**28, 2**32, 2**28, 2**14)}
 LIMITS["python"] = LIMITS["cpu"]._replace(least_updates=2**14, most_updates=2**14, least_agents=1)
 PIECES = 16  # for the workers to share, if the limits allow
-MEASURING = 2  # times the least updates, because each call of a measure costs xarray milliseconds
+MEASURING_UPDATES, MEASURING_BYTES = (
+    16,
+    2,
+)  # times larger, as each call of a measure costs xarray milliseconds
 LEAST_STRIDE = 512  # with fewer seeds, pooling their moments would cost as much as finding them
 MOST_VARIANTS = 8  # in a chunk that could do with fewer, because each is a call of its own
 
@@ -39,6 +42,11 @@ class Chunks(Tiling):
     def plan(cls, request: Request, device: str, free_bytes: int | None = None) -> Self:
         """`free_bytes` is the memory that one chunk may take on a device that has its own."""
         limits, whole = LIMITS[device], request.grid.shape
+        if request.measures and device == "cpu":
+            limits = limits._replace(
+                least_updates=limits.least_updates * MEASURING_UPDATES,
+                most_bytes=limits.most_bytes * MEASURING_BYTES,
+            )
         updates = max(variant.num_trials * variant.steps for variant in request.grid.variants)
         size = _bytes_an_agent(request)
 
@@ -61,8 +69,7 @@ class Chunks(Tiling):
             stride = in_vectors(min(stride, agents))
             if stride <= whole[-1]:
                 return cls(whole, (*box(whole[:-1], agents // stride), stride), stride)
-        least_updates = limits.least_updates * (MEASURING if request.measures else 1)
-        share = min(max(request.agents * updates // PIECES, least_updates), limits.most_updates)
+        share = min(max(request.agents * updates // PIECES, limits.least_updates), limits.most_updates)
         agents = max(agents_for(share), whole[-1] if stride else 1)
         return cls(whole, box(whole, in_vectors(agents) if agents < whole[-1] else agents), stride)
 
