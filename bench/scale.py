@@ -29,6 +29,7 @@ from bench.survey import VARIABLES, chain
 from fastq import Config, plot, stats
 
 NATURAL = Config(if_natural=True, dtype="float32")
+OVER_Q = "{'mean_q': lambda q: q.sel(state=5, action='stay', drop=True).mean('trial')}"
 STREAMED = {"record": [], "reduce": ["found_natural", "mean_rpe"]}
 
 
@@ -95,7 +96,7 @@ def growth() -> str:
         "10,000 trials": "run(base.replace(num_trials=10_000 * k), seeds=4096, record=['q_final'])",
         "100 states, regret": "run(base.replace(num_states=100 * k), seeds=20_000, record=['regret'])",
         "10^5 cells": "run(seeds=4, sweep={'alpha': np.linspace(0, 1, 10**5 * k)}, record='q_final')",
-        "10^6 agents, a measure over q": "run(seeds=10**6 * k, measures={'m': lambda q: q.sum('trial')[:, 5, 2]})",
+        "10^6 agents, a measure over q": f"run(seeds=10**6 * k, measures={OVER_Q})",
     }
     rows = []
     for label, call in calls.items():

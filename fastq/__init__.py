@@ -14,7 +14,7 @@ from fastq.request.measures import MeasureError
 from fastq.request.recipes import Blocks, Draw, Drift
 from fastq.run.simulate import simulate
 from fastq.storage.origin import request_of
-from fastq.storage.results import open
+from fastq.storage.results import open as open  # not in __all__, where it would hide the built-in one
 from fastq.storage.trials import trials
 from fastq.version import __version__
 from fastq.worlds.world import Transition, World
@@ -43,7 +43,6 @@ __all__ = [
     "greedy",
     "measures",
     "models",
-    "open",
     "plot",
     "request_of",
     "simulate",

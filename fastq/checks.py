@@ -4,7 +4,7 @@ import difflib
 import math
 import re
 import reprlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Sized
 from functools import cache
 from types import GenericAlias
 from typing import Annotated, Any, TypeVar, get_args
@@ -132,6 +132,8 @@ def _explain(failure: ValidationError, *outer: str) -> str:
         ]
         wanted = " or ".join(dict.fromkeys(map(_wanted, kinds)))
         problem = f"must be {wanted}, not {reprlib.repr(error['input'])}"
+        if error["type"] == "float_type" and isinstance(error["input"], Sized | BaseModel):
+            problem += "; several values, a Draw, Blocks or a Drift go in the sweep"
     field, *inner = (*outer, *error["loc"]) or [""]
     keys = [each for each in inner if isinstance(each, int) or (field == "parameters" and each != "[key]")]
     place = str(field) + "".join(f"[{key!r}]" for key in keys)

@@ -65,12 +65,12 @@ def settings(config, trial):
     c = SimpleNamespace(**dict(config), natural_reward=config.drug_reward * config.natural_reward_boost)
     if config.world:
         c.drug_reward = c.natural_reward = None
-        vars(c).update(config.world.parameters)
+        vars(c).update(config.world.parameters | dict(config.world_values))
     for phase in sorted(config.phases, key=lambda phase: phase.start):
         if phase.start <= trial < (phase.end or math.inf):
             if phase.world:
                 c.drug_reward = c.natural_reward = None
-                vars(c).update(phase.world.parameters)
+                vars(c).update(phase.world.parameters.items() - config.world.parameters.items())
             vars(c).update({field: value for field, value in phase if value is not None})
     return c
 
@@ -153,8 +153,13 @@ def run_trial(q, c, surge, seed, trial):
         state = outcome.after
 
 
-def found_natural(q, c, outcomes):
-    """For some natural state, the policy only takes the likeliest ways in, wherever there is one."""
+def found_natural(q, c, outcomes, start):
+    """For some natural state, the policy comes to a way in, and only ever takes the likeliest."""
+    reached = {state for state, chance in enumerate(start) if chance}
+    for _ in q:
+        for state in list(reached):
+            for options, p in zip(outcomes[state], greedy(offered(q, outcomes)[state], c), strict=True):
+                reached |= {o.after for o in options if p and o.probability and not o.terminal}
 
     def chance(goal, options):
         return sum(o.probability for o in options if o.after == goal and (o.natural or not c.world))
@@ -165,7 +170,7 @@ def found_natural(q, c, outcomes):
             [x for x, p in zip(row, greedy(offered(q, outcomes)[s], c), strict=True) if p]
             for s, row in enumerate(rows)
         ]
-        return np.any(rows) and all(
+        return any(max(rows[state]) for state in reached) and all(
             math.isclose(min(own), max(row)) for own, row in zip(taken, rows, strict=True)
         )
 
@@ -227,7 +232,7 @@ def simulate(config, seed):
     surge_left = epsilon_left = temperature_left = 1
     for trial in range(config.num_trials):
         c = settings(config, trial)
-        outcomes, _ = task(c, trial)
+        outcomes, start = task(c, trial)
         c.epsilon, c.temperature = c.epsilon * epsilon_left, c.temperature * temperature_left
         surge = c.initial_dopamine_surge * surge_left
         updates = list(run_trial(q, c, surge, seed, trial))
@@ -255,7 +260,7 @@ def simulate(config, seed):
         }
         for name, value in (row | {"mean_rpe": statistics.fmean(update[3] for update in updates)}).items():
             history[name].append(value)
-        found.append(found_natural(q, c, outcomes))
+        found.append(found_natural(q, c, outcomes, start))
 
     changes = [later - earlier for earlier, later in pairwise(history["mean_rpe"])]
     return {

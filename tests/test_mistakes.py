@@ -5,6 +5,7 @@ import random
 
 import numpy as np
 import pytest
+import scipy.special
 import xarray as xr
 
 import fastq
@@ -15,6 +16,7 @@ class Sound(fastq.Model):
     alpha = Parameter(0.5)
     q = Memory("state", "action")
     count = Memory()
+    table = np.zeros(1)
 
     def choose(self, state):
         return fastq.softmax(self.q[state])
@@ -166,6 +168,27 @@ def learns_while_choosing(self, state):
     return fastq.softmax(self.q[state])
 
 
+@mistake("learn", "names such as 'stay'|not with 'stay'")
+def compares_with_a_name(self, step):
+    return 1 if step.action == "stay" else 0  # here
+
+
+@mistake("learn", "plain number|read-only")
+def counts_in_the_class(self, step):
+    self.table[0] += step.reward  # here
+    return 0
+
+
+@mistake("choose", "plain array|cannot be used", IN_KERNELS)
+def uses_scipy(self, state):
+    return scipy.special.softmax(self.q[state])  # here
+
+
+@mistake("begin_trail", "did you mean begin_trial")  # here
+def misspells_a_hook(self, trial):
+    self.count += 1
+
+
 def assert_blamed(error):
     assert "test_mistakes.py, line" in str(error.value)
     assert str(error.value.line).endswith("# here)")
@@ -214,6 +237,16 @@ def test_names_that_are_taken():
 def test_mistakes_in_declarations(declare, words):
     with pytest.raises(ModelError, match=words) as error:
         declare()
+    assert_blamed(error)
+
+
+def test_a_subclass_cannot_drop_the_surge_by_accident():
+    class Forgetful(fastq.models.TD):
+        def begin_trial(self, trial):  # here
+            self.q *= 0.9
+
+    with pytest.raises(ModelError, match=r"super\(\).begin_trial") as error:
+        fastq.simulate(Config(model=Forgetful))
     assert_blamed(error)
 
 

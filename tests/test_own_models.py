@@ -42,6 +42,11 @@ def test_declarations_give_checks_and_variables():
         fastq.simulate(CONFIG, sweep={"alpha": [0.5, 2]})
     with pytest.raises(ValueError, match="epsilon: belongs to the model TD"):
         CONFIG.replace(epsilon=0.2)
+    with pytest.raises(ValueError, match="beta: is swept, so it cannot also be set"):
+        fastq.simulate(sweep={"model": [Sticky(beta=0), Sticky(beta=9)], "beta": [1, 2]})
+    with pytest.raises(ValueError, match="stickiness: is not a parameter of QLambda"):
+        fastq.simulate(sweep={"model": [Sticky, QLambda], "stickiness": [1, 2]})
+    assert fastq.simulate(CONFIG, seeds=1, record="regret").regret.long_name == "Regret, at γ = 0.9"
     result = fastq.simulate(CONFIG, seeds=20, record=["surge", "last_final", "doses", "visits"])
     assert result.last_final.dims == ("seed", "action")
     np.testing.assert_allclose(result.surge, 0.99 ** result.doses.cumsum("trial"), rtol=1e-5)

@@ -100,7 +100,7 @@ class ByHand(Sticky):
     def learn(self, step):
         row = self.q[step.next_state]
         future = (
-            row.max()
+            max(row)
             + row[row.argmin()]
             + row.mean()
             + self.q.max(axis=1).mean()
@@ -213,7 +213,7 @@ def test_refused_worlds(make, words):
         ([], {"alpha": Blocks([0, 2], every=5)}, "alpha: must be a number from 0 to 1"),
         ([], {"p": Blocks([0, 1], every=5), "num_trials": [5, 6]}, "num_trials cannot be swept"),
         ([], {"p": Drift(0.1, low=0, high=0.5)}, "starts from 0.8"),
-        ([Phase(start=5, world=lever().replace(p=0.2))], {"shock": [0, -1]}, "brings its own shock"),
+        ([Phase(start=5, world=lever().replace(p=0.2))], {"p": [0, 1]}, "has another p"),
         ([], {"world": [lever(), worlds.choice()], "p": [0, 1]}, "not a parameter of the world 'choice'"),
     ],
 )
@@ -227,6 +227,58 @@ def test_parameters_that_limit_each_other_are_checked_together():
     design = {"p": xr.DataArray([0.0, 1.0], dims="pair"), "miss": xr.DataArray([1.0, 0.0], dims="pair")}
     result = fastq.simulate(Config(world=world, epsilon=1), seeds=9, sweep=design)
     assert (result.doses == result.choices.sel(action="press") * result.p).all()
+
+
+def test_what_the_config_sets_holds_in_a_phases_world_unless_that_changes_it():
+    phases = [
+        Phase(start=1, end=2, unavailable={"box": "wait"}),
+        Phase(start=2, world=lever().replace(p=0.5)),
+    ]
+    config = Config(world=lever(), p=0, shock=-2, epsilon=1, num_trials=3, phases=phases)
+    for arguments in ({"config": config}, {"config": config.replace(shock=7), "sweep": {"shock": [-2]}}):
+        result = fastq.simulate(**arguments, seeds=4000, record=["reward", "q"]).squeeze()
+        np.testing.assert_allclose(result.reward.mean("seed"), [-1, -2, (1 - 2) / 4], atol=0.06)
+        assert result.q.sel(action="wait").isnull().all("seed").values.tolist() == [False, True, False]
+    assert fastq.request_of(fastq.simulate(config, seeds=1))["config"].replace(dtype=None) == config
+
+
+def test_a_reward_is_not_found_by_an_agent_that_never_comes_near_it():
+    steps = [
+        {"state": "home", "action": "left", "next_state": "gym"},
+        {"state": "home", "action": "right", "reward": "bar", "terminal": True},
+        {"state": "gym", "action": "left", "reward": 1, "natural": True, "terminal": True},
+        {"state": "gym", "action": "right", "terminal": True},
+    ]
+    config = Config(world=World(transitions=steps, parameters={"bar": 0}, start="home"), epsilon=1, alpha=0.5)
+    result = fastq.simulate(config, seeds=20, sweep={"bar": [0.5, 2]})
+    assert result.found_natural.mean("seed").values.tolist() == [1, 0]
+    assert (result.found_natural == (result.natural_share > 0)).all()
+
+
+@pytest.mark.parametrize("device", ["cpu", "python"])
+def test_a_copy_of_a_row_leaves_unavailable_actions_out_or_is_refused(device):
+    def error_of(rule):
+        class Copying(Sticky):
+            def learn(self, step):
+                self.q[step.state] = [-1, -2, -4]
+                return rule(self, self.q[step.state], step.state)
+
+        config = Config(model=Copying, world="seek_take", num_trials=1, steps_per_trial=1)
+        return fastq.simulate(config, seeds=1, record="mean_rpe", device=device).mean_rpe.item()
+
+    def summed(self, row, state):
+        total = np.zeros_like(self.last)
+        total += row
+        self.last = np.where(self.available[state], row, 7)
+        return 100 * total.mean() + 10 * row.std() + self.last[1]
+
+    def assigned(self, row, state):
+        np.zeros_like(self.last)[:] = row
+
+    assert error_of(summed) == -250 + 15 + 7
+    for rule in (assigned, lambda self, row, state: setattr(self, "last", row)):
+        with pytest.raises(ModelError, match=r"np.where\(self.available"):
+            error_of(rule)
 
 
 def test_a_trace_is_as_long_as_the_longest_trial():

@@ -72,6 +72,7 @@ FUNCTIONS = {
     "exp2": lambda x, y: np.exp2(x),
     "log": lambda x, y: np.log(x),
     "log2": lambda x, y: np.log2(x),
+    "log1p": lambda x, y: np.log1p(x),
     "tanh": lambda x, y: np.tanh(x),
     "sqrt": lambda x, y: np.sqrt(x),
     "sign": lambda x, y: np.sign(np.sqrt(x) - 1),

@@ -8,9 +8,10 @@ from pathlib import Path
 from types import FrameType
 from typing import NamedTuple, Self
 
-import numpy as np
-
-_LIBRARIES = (str(Path(__file__).parent), str(Path(np.__file__).parent))
+_OWN, _LIBRARIES = (
+    str(Path(__file__).parent),
+    {"numpy", "scipy", "pandas", "xarray", *sys.stdlib_module_names} - {"__main__"},
+)
 
 
 class Line(NamedTuple):
@@ -29,8 +30,10 @@ class Line(NamedTuple):
     def _innermost(cls, frames: Iterable[tuple[FrameType, int]]) -> Self:
         """Modules that set `__tracebackhide__`, as pytest reads it, are never to blame."""
         for frame, number in frames:
-            file = frame.f_code.co_filename
-            if not (file.startswith(_LIBRARIES) or frame.f_globals.get("__tracebackhide__")):
+            file, package = frame.f_code.co_filename, frame.f_globals.get("__name__", "").partition(".")[0]
+            if not (
+                file.startswith(_OWN) or package in _LIBRARIES or frame.f_globals.get("__tracebackhide__")
+            ):
                 return cls(file, number)
         return cls("<unknown>", 0)
 

@@ -14,6 +14,7 @@ from fastq.compiler import graph
 from fastq.compiler.errors import ModelError
 from fastq.compiler.standins import (
     FUNCTIONS,
+    LOSES_THE_MASK,
     StandIn,
     Wrapper,
     call,
@@ -124,6 +125,22 @@ def _dot(a: Any, b: Any) -> StandIn:
     return _matmul(a, b) if _array(a).ndim and _array(b).ndim else call("multiply", a, b)
 
 
+def _var(x: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+    return np.mean((x - np.mean(x, axis, keepdims=True)) ** 2, axis, keepdims=keepdims)
+
+
+def _log1p(x: Any) -> Any:
+    """The rounding of 1 + x cancels."""
+    whole = 1.0 + x
+    return np.where(whole == 1, x, np.log(whole) * (x / (whole - 1)))
+
+
+# Written with NumPy's other functions, so that they serve a `Wrapper` too.
+COMPOSED: dict[str, Callable[..., Any]] = {
+    "var": _var,
+    "std": lambda *args, **keywords: np.sqrt(_var(*args, **keywords)),
+}
+FUNCTIONS |= COMPOSED | {"log1p": _log1p}
 FUNCTIONS |= {name: partial(call, name) for name in graph.OPERATIONS}
 FUNCTIONS |= {f"bitwise_{name}": partial(_bitwise, f"logical_{name}") for name in ("and", "or", "xor")}
 FUNCTIONS |= {name: partial(_dividing, name) for name in ("floor_divide", "remainder")}
@@ -182,13 +199,13 @@ class _NumPy:
         return _full_like(np.zeros(shape), fill_value, dtype or _array(fill_value).dtype)
 
     def array(self, value: Any, dtype: Any = None) -> Any:
-        return value.copy() if isinstance(value, Wrapper) else _array(value, dtype)
+        if isinstance(value, Wrapper):
+            raise ModelError(LOSES_THE_MASK)
+        return _array(value, dtype)
 
     def asarray(self, value: Any, dtype: Any = None) -> Any:
         return (
-            value
-            if isinstance(value, StandIn | Wrapper) and dtype in (None, value.dtype)
-            else _array(value, dtype)
+            value if isinstance(value, StandIn) and dtype in (None, value.dtype) else self.array(value, dtype)
         )
 
 
@@ -216,24 +233,24 @@ _BUILTINS = vars(builtins) | {
 }
 
 
-def adapt(function: Any, adapted: dict[Any, Any]) -> Any:
-    """A copy of a function, and of the helpers that it names, that sees this `np`, `min` and `max`."""
+def adapt(function: Any, adapted: dict[Any, Any], *, traced: bool = True) -> Any:
+    """A copy of a function and its helpers, that sees this `min`, `max` and, if `traced`, `np`."""
     if function is np:
-        return _NumPy()
+        return _NumPy() if traced else np
     if not isinstance(function, FunctionType) or function.__globals__.get("__tracebackhide__"):
         return function
     if function not in adapted:
         names = function.__globals__ | {"__builtins__": _BUILTINS}
         copy = FunctionType(function.__code__, names, None, function.__defaults__, function.__closure__)
         copy.__kwdefaults__, adapted[function] = function.__kwdefaults__, copy
-        for name in _names(function.__code__) & names.keys():
+        for name in names_in(function.__code__) & names.keys():
             # Other packages' helpers may need the real NumPy, so they are left as they are.
             if names[name] is np or getattr(names[name], "__globals__", None) is function.__globals__:
-                names[name] = adapt(names[name], adapted)
+                names[name] = adapt(names[name], adapted, traced=traced)
     return adapted[function]
 
 
-def _names(code: CodeType) -> set[str]:
+def names_in(code: CodeType) -> set[str]:
     return set(code.co_names).union(
-        *(_names(inner) for inner in code.co_consts if isinstance(inner, CodeType))
+        *(names_in(inner) for inner in code.co_consts if isinstance(inner, CodeType))
     )

@@ -15,6 +15,11 @@ from fastq.compiler.tracing import MOST_BRANCHES, Path, current_path
 # NumPy's functions by name, as compiler/functions.py writes them for stand-ins.
 FUNCTIONS: dict[str, Callable[..., Any]] = {}
 METHODS = {"sum", "mean", "max", "min", "argmax", "argmin", "any", "all", "clip", "dot", "copy", "astype"}
+METHODS |= {"var", "std"}
+LOSES_THE_MASK = (
+    "some actions are unavailable, and this array cannot tell which; use .copy(), or say what they count "
+    "as, with np.where(self.available[state], row, 0)"
+)
 
 
 def active_path() -> Path:
@@ -141,7 +146,7 @@ class StandIn(NDArrayOperatorsMixin):
         if any(issubclass(each, Wrapper) for each in types):
             return NotImplemented
         if function.__name__ not in FUNCTIONS or "." in getattr(function, "__module__", ""):
-            unsupported(f"np.{function.__name__}")
+            unsupported(f"{getattr(function, '__module__', 'np').replace('numpy', 'np')}.{function.__name__}")
         return FUNCTIONS[function.__name__](*args, **keywords)
 
     def __getattr__(self, name: str) -> Any:
@@ -166,6 +171,8 @@ class StandIn(NDArrayOperatorsMixin):
     def __setitem__(self, key: Any, value: Any) -> None:
         if not self.shape:
             raise ModelError("a single number has no entries; assign to its name")
+        if isinstance(value, Wrapper):
+            raise ModelError(LOSES_THE_MASK)
         self.write(graph.put(node_of(self), self._locate(key)[0], node_of(value)))
 
     def _locate(self, key: Any) -> tuple[Index, list[int | None]]:

@@ -60,6 +60,8 @@ class Config(Checked):
     natural_onset: Trial = 0
     rollout_stops_at_end: bool = False
     world: AnyWorld = None
+    # Those of its parameters that the Config sets. They hold in its phases' worlds too.
+    world_values: tuple[tuple[str, float], ...] = Field(default=(), exclude=True)
 
     # The experiment
     protocol: Annotated[Literal["sweep", "walk"], Spelled] = "sweep"  # but "walk" beside a world
@@ -85,8 +87,10 @@ class Config(Checked):
             name: parameters[name].check(name, fields.pop(name)) for name in parameters if name in fields
         }
         if world:
-            of_world = {name: values.pop(name) for name in world.parameters if name in values}
-            fields["world"] = world.replace(**of_world) if of_world else world
+            given = dict(fields.get("world_values", ())) | values
+            of_world = {name: given[name] for name in world.parameters if name in given}
+            values = {name: value for name, value in values.items() if name not in of_world}
+            fields |= {"world": world, "world_values": tuple(of_world.items())}
         super().__init__(model=model.replace(**values) if values else model, **fields)
 
     if not TYPE_CHECKING:
@@ -96,7 +100,7 @@ class Config(Checked):
             if isinstance(getattr(type(model), name, None), Parameter | Option):
                 return getattr(model, name)
             if (world := vars(self).get("world")) and name in world.parameters:
-                return world.parameters[name]
+                return self.task.parameters[name]
             return super().__getattr__(name)
 
     def __iter__(self) -> Any:
@@ -134,7 +138,10 @@ class Config(Checked):
     @property
     def fields(self) -> list[str]:
         """All that can be set, the model's parameters first."""
-        return [*declarations_of(self.model, [self.world]), *type(self).model_fields]
+        return [
+            *declarations_of(self.model, [self.world]),
+            *(name for name in type(self).model_fields if name != "world_values"),
+        ]
 
     @property
     def declarations(self) -> Declarations:
@@ -148,8 +155,10 @@ class Config(Checked):
     @property
     def task(self) -> World:
         """The world that the agents meet, with the rewards that it has outside any phase."""
+        if self.world:
+            return _with_values(self.world, self.world_values) if self.world_values else self.world
         natural_states = self.natural_reward_states if self.if_natural else ()
-        return self.world or _chain(
+        return _chain(
             self.num_states,
             self.num_actions,
             drug_states=self.reward_states,
@@ -162,7 +171,18 @@ class Config(Checked):
     @property
     def worlds(self) -> tuple[World, ...]:
         """The task, and then each other world that a phase brings."""
-        return tuple(dict.fromkeys([self.task, *(phase.world for phase in self.phases if phase.world)]))
+        return tuple(dict.fromkeys([self.task, *filter(None, map(self.world_in, self.phases))]))
+
+    def world_in(self, phase: Phase) -> World | None:
+        """The world that a phase brings, if any."""
+        if not phase.unavailable:
+            return phase.world
+        return _without(phase.world or self.task, tuple(phase.unavailable.items()))
+
+    def values_in(self, phase: Phase) -> dict[str, Any]:
+        """The numbers that a phase sets. Its world sets those that differ from the Config's world's own."""
+        usual, own = (each.parameters if each else {} for each in (self.world, phase.world))
+        return {name: value for name, value in own.items() if value != usual.get(name)} | phase.values
 
     @property
     def is_restricted(self) -> bool:
@@ -185,6 +205,7 @@ class Config(Checked):
         nested = self.model_dump(mode="json", include={"world", "phases"}, exclude_defaults=True)
         return (
             model
+            | dict(self.world_values)
             | {name: fields[name] for name in fields if not (self.world and name in CHAIN_FIELDS)}
             | nested
         )
@@ -192,7 +213,7 @@ class Config(Checked):
     def __repr_args__(self) -> Any:
         fields = type(self).model_fields
         own = {name: value for name in fields if (value := getattr(self, name)) != fields[name].default}
-        own |= {"protocol": self.protocol} if self.world else {}
+        own |= dict(own.pop("world_values", ())) | ({"protocol": self.protocol} if self.world else {})
         if type(self.model) is TD:
             own = changes(own.pop("model", self.model)) | own
         return own.items()
@@ -210,6 +231,7 @@ class Config(Checked):
     @model_validator(mode="after")
     def _check(self) -> Self:
         if self.world is None:
+            vars(self)["world_values"] = ()
             self._check_chain()
         elif ignored := [name for name in CHAIN_FIELDS if name in self.model_fields_set]:
             raise ValueError(
@@ -217,6 +239,7 @@ class Config(Checked):
             )
         elif "protocol" not in self.model_fields_set:
             vars(self)["protocol"] = "walk"
+        _ = self.world and self.task
         if self.model.chooses_ahead and self.protocol != "walk":
             raise ValueError(
                 f"{self.model!r} chooses its next action before it learns, which needs protocol='walk'"
@@ -228,12 +251,7 @@ class Config(Checked):
 
     def _check_range(self, dtype: str) -> None:
         natural = {"natural_reward_boost": self.drug_reward * self.natural_reward_boost * self.if_natural}
-        own = (
-            settings(self.model)
-            | (self.world.parameters if self.world else {})
-            | {"drug_reward": self.drug_reward}
-            | natural
-        )
+        own = settings(self.model) | self.task.parameters | {"drug_reward": self.drug_reward} | natural
         for values in (own, *(phase.values for phase in self.phases)):
             for name, value in values.items():
                 if isinstance(value, float) and abs(value) > float(np.finfo(dtype).max):
@@ -260,6 +278,12 @@ class Config(Checked):
             raise ValueError(
                 f"{phase.name}_end: must come after the start, {phase.start}, and is {phase.end}"
             )
+        check_names(type(self), type(self.model), phase.world.parameters if phase.world else ())
+        try:
+            if world := self.world_in(phase):
+                check_world(world, self.world)
+        except ValueError as error:
+            raise ValueError(f"{phase.name}{'_world' * bool(phase.world)}: {error}") from None
         for flag in ("drug", "natural"):
             if f"{flag}_reward" in phase.values and not any(
                 getattr(each.edges, flag).any() for each in self.worlds
@@ -268,18 +292,24 @@ class Config(Checked):
                 raise ValueError(
                     f"{phase.name}_{flag}_reward: would do nothing, as no transition is {flag}{hint}"
                 )
-        if phase.world:
-            check_names(type(self), type(self.model), phase.world.parameters)
-            try:
-                check_world(phase.world, self.world)
-            except ValueError as error:
-                raise ValueError(f"{phase.name}_world: {error}") from None
         try:
             known, given = self.declarations, phase.model_extra or {}
             values = {name: check_value(known, Phase, name, value) for name, value in given.items()}
         except ValueError as error:
-            raise ValueError(f"phases[{number}]: {error}") from None
+            is_default = "unknown" in str(error) and self.model == TD()
+            hint = " (for another model's parameter, give the Config that model=, even if it is swept)"
+            raise ValueError(f"phases[{number}]: {error}{hint * is_default}") from None
         return phase.model_copy(update=values)
 
 
 _chain = lru_cache(maxsize=64)(worlds.chain)
+
+
+@lru_cache(maxsize=64)
+def _with_values(world: World, values: tuple[tuple[str, float], ...]) -> World:
+    return world.replace(**dict(values))
+
+
+@lru_cache(maxsize=64)
+def _without(world: World, actions: tuple[tuple[Any, Any], ...]) -> World:
+    return world.without(dict(actions))

@@ -7,7 +7,7 @@ from pydantic import BeforeValidator, ConfigDict, field_validator
 
 from fastq.checks import Checked, Finite, whole
 from fastq.worlds.naming import as_world
-from fastq.worlds.world import World
+from fastq.worlds.world import Unavailable, World
 
 MAX_TRIALS = 10_000_000
 REWARD_FIELDS = ("drug_reward", "natural_reward")
@@ -20,7 +20,7 @@ class Phase(Checked):
 
     It can set any of the model's or the world's parameters. Memories, and every field left out, carry over.
     `drug_reward` and `natural_reward` set what the flagged transitions of any world pay.
-    `world` is one with the same states and actions, and brings the values of its own parameters.
+    `world` is one with the same states and actions, and `unavailable` takes actions away.
     In a sweep, the field `start` of the phase named "relapse" is "relapse_start".
     """
 
@@ -32,6 +32,7 @@ class Phase(Checked):
     drug_reward: Finite | None = None
     natural_reward: Finite | None = None
     world: AnyWorld = None
+    unavailable: Unavailable | None = None
 
     def __init__(self, /, **fields: Any) -> None:
         super().__init__(**{name: value for name, value in fields.items() if value is not None})
@@ -40,7 +41,7 @@ class Phase(Checked):
     def values(self) -> dict[str, Any]:
         """The numbers that it sets."""
         rewards = {name: value for name in REWARD_FIELDS if (value := getattr(self, name)) is not None}
-        return rewards | (self.world.parameters if self.world else {}) | (self.model_extra or {})
+        return rewards | (self.model_extra or {})
 
     @field_validator("name")
     @classmethod
@@ -65,7 +66,7 @@ def named(phases: Iterable[Phase]) -> list[Phase]:
 
 
 def phase_fields(phases: Iterable[Phase], numbers: Iterable[str]) -> dict[str, tuple[int, str]]:
-    fields = [*Phase.model_fields, *numbers][1:]
+    fields = [name for name in (*Phase.model_fields, *numbers) if name not in ("name", "unavailable")]
     return {
         f"{phase.name}_{field}": (number, field) for number, phase in enumerate(phases) for field in fields
     }

@@ -55,6 +55,8 @@ class Layout:
         order = "agents" if gathers else "lanes"
         self.rpe = add(states if "rpe" in wanted else 0, actions, order=order)
         self.counts = add(states if "rpe" in wanted and spec.walks else 0, actions, order=order)
+        searches = not spec.task.starts_anywhere and bool({"found_natural", "found_trial"} & {*wanted})
+        self.reached, self.open = (add(states if searches else 0, dtype="bool") for _ in range(2))
         if "choices_by_state" in wanted:
             self.totals["choices_by_state"] = add(states, actions, dtype="int32")
         add(GROUP)  # a group may be read from a table's last entry on

@@ -2,14 +2,12 @@
 
 import math
 from collections.abc import Callable, Mapping
-from functools import reduce
-from operator import or_
 
-from fastq.compiler.code import Variable
-from fastq.compiler.lanes import Lanes, Value, fma, intrinsic, invert, where
+from fastq.compiler.lanes import Lanes, Value, fma, intrinsic, where
 from fastq.compiler.rows import Rows, Table
 from fastq.engine.agents import Agents
 from fastq.engine.blocks import OVERFLOW, Block
+from fastq.engine.finding import Finder
 from fastq.engine.layout import Layout
 from fastq.engine.numbers import Numbers
 from fastq.engine.spec import TrainingSpec
@@ -70,11 +68,13 @@ class Recorder:
             "reward": (step["reward"],),
             "doses": (where(step["drug"], 1, 0),),
             "natural_rewards": (where(step["natural"], 1, 0),),
-            "choices": (1, action),
             "choices_by_state": (1, state, action),
         }
         for name, table in self.totals.items():
-            add(table, *additions[name])
+            if name in additions:
+                add(table, *additions[name])
+        for each in range(self.spec.task.actions) if "choices" in self.totals else ():
+            add(self.totals["choices"], where(action == each, 1, 0), each)
         if "rpe" in self.wanted and self.spec.walks:
             count, mean = rows[layout.counts, state, action] + 1, rows[layout.rpe, state, action]
             rows.write(layout.counts, [((state, action), count)], active)
@@ -117,7 +117,9 @@ class Recorder:
                 block.vectors() as rows,
             ):
                 rows[layout.found_since] = where(
-                    self._has_found(rows, trial), rows[layout.found_since], trial + 1
+                    Finder(self.spec, block, layout, self.numbers, self.agents, trial).has_found(rows),
+                    rows[layout.found_since],
+                    trial + 1,
                 )
 
     def end(self) -> None:
@@ -186,22 +188,6 @@ class Recorder:
     def _watch(self, rows: Rows, value: Value) -> None:
         """Turn `overflow` from 0 to NaN, for good, if the value is not finite."""
         rows[self.layout.overflow] = fma(value, 0, rows[self.layout.overflow])
-
-    def _has_found(self, rows: Rows, trial: Lanes) -> Value:
-        """Whether, for some natural state, the final policy never misses the way in."""
-        code, job, actions = self.code, self.block.job, self.spec.task.actions
-        found = Variable(code, "bool", False, wide=True)
-        with code.loop(job["goals"]) as goal:
-            missed = Variable(code, "bool", False, wide=True)
-            with code.loop(job["goal_bounds"][goal + 1], start=job["goal_bounds"][goal]) as way:
-                weights, _ = self.agents.chances(rows, "final_policy", job["goal_states"][way], trial)
-                misses = [
-                    (weight > 0) & (self.numbers.by_chance(rows, "misses", way * actions + a) > 0)
-                    for a, weight in enumerate(weights)
-                ]
-                missed.set(reduce(or_, misses, missed.get()))
-            found.set(found.get() | invert(missed.get()))
-        return found.get()
 
     def _follow(self, rows: Rows, trial: Lanes, rpe: Value) -> None:
         """Track the peak of mean RPE, and the spread of its changes by Welford's method."""

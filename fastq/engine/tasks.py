@@ -47,6 +47,7 @@ class Task(NamedTuple):
     edges: int | None  # unknown if there are too many to look up in registers
     starts: int  # 1 if there is only one place to start
     ends: Literal["never", "sometimes", "always"]  # whether a step is terminal
+    starts_anywhere: bool
     is_indirect: bool  # whether actions with the same probabilities share their thresholds
     records: tuple[int, ...] | None = None  # known if the world is unrolled
 
@@ -67,13 +68,19 @@ class Task(NamedTuple):
     ) -> Move:
         edge = pair * self.outcomes
         if self.outcomes > 1:
-            first = tables["distributions"][pair] * self.outcomes if self.is_indirect else edge
+            first = self.first_threshold(tables, pair) if self.is_indirect else edge
             found = draws.search(threshold, first, self.outcomes, drawn())
             edge = found - first + edge if self.is_indirect else found
         if self.records is None:
             record = tables["records"].look_up(edge, self.edges)
         else:
             record = edge.map(self.records.__getitem__) if isinstance(edge, Choice) else self.records[edge]
+        return self.decode(record)
+
+    def first_threshold(self, tables: Mapping[str, Any], pair: Value) -> Value:
+        return (tables["distributions"][pair] if self.is_indirect else pair) * self.outcomes
+
+    def decode(self, record: Value) -> Move:
         flags = {name: record & 1 << bit != 0 for bit, name in enumerate(FLAGS)}
         if self.ends != "sometimes":
             flags["terminal"] = self.ends == "always"

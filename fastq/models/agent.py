@@ -5,12 +5,13 @@ import inspect
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache, partial
-from types import CodeType
+from types import CodeType, FunctionType
 from typing import Any
 
 import numpy as np
 
 from fastq.compiler.errors import Line, ModelError
+from fastq.compiler.functions import adapt
 from fastq.compiler.standins import StandIn, as_array, forbid, may_be_infinite, node_of
 from fastq.models.declarations import Memory, Parameter
 from fastq.models.model import Model, declared
@@ -26,6 +27,16 @@ def bring_to_life(model: Model, parameters: Mapping[str, Any], refill: Refill) -
     agent = model.replace()
     vars(agent).update(parameters, __refill__=refill)
     return agent
+
+
+def methods_of(kind: type[Model], *, traced: bool) -> dict[str, Any]:
+    adapted: dict[Any, Any] = {}
+    return {
+        name: adapt(member, adapted, traced=traced)
+        for name in dir(kind)
+        if not name.startswith("__")
+        and isinstance(member := inspect.getattr_static(kind, name), FunctionType)
+    }
 
 
 @contextmanager

@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Self, TypeVar
 
 from fastq.checks import unknown
 from fastq.compiler.errors import Line, ModelError
+from fastq.compiler.standins import LOSES_THE_MASK
 from fastq.models.declarations import Declaration, Memory, Option, Parameter
 from fastq.models.offered import Offered, plain
 from fastq.models.policies import greedy
@@ -108,10 +109,15 @@ class Model:
                 f"and for a number that changes as the agent learns, declare a fastq.Memory(initial={name})"
             )
         if name not in declared(type(self), Memory):
-            raise ModelError(f"{name} is not declared; in the class, write {name} = fastq.Memory(...)")
+            raise ModelError(
+                f"{name} is not declared; in the class, write {name} = fastq.Memory(...) if it changes as "
+                "the agent learns, and otherwise fastq.Parameter(...)"
+            )
         if name not in vars(self):
             raise ModelError(f"{name} has a value only in an agent; give the Memory an initial=")
         if value is not (held := vars(self)[name]):
+            if isinstance(value, Offered) and not isinstance(held, Offered):
+                raise ModelError(LOSES_THE_MASK)
             fresh = vars(self)["__refill__"](name, plain(held), plain(value))
             vars(self)[name] = Offered(fresh, held.mask, held.trusted) if isinstance(held, Offered) else fresh
 

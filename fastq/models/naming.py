@@ -20,6 +20,7 @@ from fastq.engine.rules import Rules
 from fastq.models import BUILT_IN, declarations
 from fastq.models.agent import leader_of
 from fastq.models.declarations import Declaration, Parameter
+from fastq.models.methods import check_methods
 from fastq.models.model import Model, declared, settings
 from fastq.models.tracing import Form, rules_of
 
@@ -64,10 +65,7 @@ def check_complete(kind: type[Model]) -> None:
             f"a result holds no code to run, and no class {kind.__name__} with its rules is defined here; "
             f"define it before calling request_of, or use config.replace(model={kind.__name__}(...))"
         )
-    for method, argument in (("choose", "state"), ("learn", "step")):
-        if getattr(kind, method) is getattr(Model, method):
-            line = kind.__defined__[0] if kind is not Model else None
-            raise ModelError(f"{kind.__name__} needs the method {method}(self, {argument})", line)
+    check_methods(kind)
 
 
 def load(reference: str, folder: Path) -> type[Model]:

@@ -9,9 +9,19 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from fastq.arrays import Array
 from fastq.compiler.errors import ModelError
-from fastq.compiler.standins import METHODS, StandIn, Wrapper, call, check_plain_call, forbid, unsupported
+from fastq.compiler.functions import COMPOSED
+from fastq.compiler.standins import (
+    LOSES_THE_MASK,
+    METHODS,
+    StandIn,
+    Wrapper,
+    call,
+    check_plain_call,
+    forbid,
+    node_of,
+    unsupported,
+)
 
 __tracebackhide__ = True
 # How an unavailable entry is filled, so that it changes nothing.
@@ -43,13 +53,15 @@ class Offered(Wrapper):
         if out is None:
             return result
         out[0][...] = plain(result)
-        return out[0]
+        return out[0] if isinstance(out[0], Offered) else self._around(out[0], result.mask)
 
     def __array_function__(self, function: Any, types: Any, args: Any, keywords: Any) -> Any:
         if function.__name__ in ("shape", "ndim", "size"):
             return function(self.values)
         if function.__name__ == "transpose":
             return self.T
+        if function.__name__ in COMPOSED:
+            return COMPOSED[function.__name__](*args, **keywords)
         if function.__name__ not in (*NEUTRAL, *ENTRY_BY_ENTRY):
             unsupported(f"np.{function.__name__}")
         return self._apply(function, args, keywords)
@@ -57,6 +69,8 @@ class Offered(Wrapper):
     def _apply(self, function: Callable[..., Any], args: Any, keywords: Any) -> Any:
         if (name := function.__name__) not in NEUTRAL:
             masks = [each.mask for each in args if isinstance(each, Offered)]
+            if name == "where" and not isinstance(args[2], Offered) and _is_same(args[0], masks[0]):
+                return function(*map(plain, args))  # the others have been given a value
             for mask in masks[1:]:
                 masks[0] = masks[0] & mask
             return self._around(function(*map(plain, args), **keywords), masks[0])
@@ -106,8 +120,8 @@ class Offered(Wrapper):
             "some actions are unavailable, so this cannot be looped over; use .max(), .sum() and the like"
         )
 
-    def __array__(self, *args: Any, **keywords: Any) -> Array:
-        return np.asarray(self.values, *args, **keywords)
+    def __array__(self, *args: Any, **keywords: Any) -> NoReturn:
+        raise ModelError(LOSES_THE_MASK)
 
     def __bool__(self) -> bool:
         return bool(self.values)
@@ -116,6 +130,12 @@ class Offered(Wrapper):
         return repr(
             self.values if isinstance(self.values, StandIn) else np.ma.array(self.values, mask=~self.mask)
         )
+
+
+def _is_same(a: Any, b: Any) -> bool:
+    if isinstance(a, Offered):
+        return False
+    return node_of(a) is node_of(b) if isinstance(b, StandIn) else np.array_equal(a, b)
 
 
 def plain(value: Any) -> Any:

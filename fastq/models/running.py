@@ -7,6 +7,7 @@ model's methods, and passes their arguments and results through a mailbox.
 import ctypes
 from collections.abc import Callable, Mapping
 from contextlib import nullcontext
+from types import MethodType
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,26 @@ __tracebackhide__ = True
 def called_rules(model: Model, is_restricted: bool) -> Rules:
     memories = {name: each.dims for name, each in declared(type(model), Memory).items()}
     return Rules(memories, bool(model.chooses_ahead), is_restricted)
+
+
+class Position(np.int64):
+    def __eq__(self, other: Any) -> Any:
+        if isinstance(other, str):
+            raise ModelError(
+                f"states and actions are positions in the world's lists, not names such as {other!r}"
+            )
+        return super().__eq__(other)
+
+    def __ne__(self, other: Any) -> Any:
+        return np.logical_not(self == other) if isinstance(other, str) else super().__ne__(other)
+
+    __hash__ = np.int64.__hash__
+
+
+def _read_only_arrays(kind: type[Model]) -> dict[str, Any]:
+    """A class's own array would carry what one agent wrote to the next."""
+    arrays = {name: getattr(kind, name) for name in dir(kind) if isinstance(getattr(kind, name), np.ndarray)}
+    return {name: np.broadcast_to(array, array.shape) for name, array in arrays.items()}
 
 
 class Interpreter:
@@ -66,7 +87,7 @@ class Interpreter:
     def _call(self, rows: Any) -> None:
         given = dict(zip(MAILBOX, self.mailbox.tolist(), strict=False))
         method, self.agent_number = METHODS[int(given["method"])], int(given["agent"])
-        types = {"int": np.int64, "bool": np.bool_, "float": np.dtype(self.real).type}
+        types = {"int": Position, "bool": np.bool_, "float": np.dtype(self.real).type}
         step = {name: types[kind](given[name]) for name, kind in STEP.items()}
         if method == "start":
             self._start()
@@ -98,6 +119,10 @@ class Interpreter:
 
     def _start(self) -> None:
         self.agent = agents.bring_to_life(self.model, self.parameters(self.agent_number, 0), self._refill)
+        if self.is_restricted:  # so that `max` and `min` leave out unavailable actions
+            methods = agents.methods_of(type(self.model), traced=False)
+            vars(self.agent).update({name: MethodType(each, self.agent) for name, each in methods.items()})
+        vars(self.agent).update(_read_only_arrays(type(self.model)))
         for name, memory in self.memories.items():
             initial = agents.initial_value(self.agent, name, memory)
             value = np.full(memory.shape(*self.shape), initial, self.real)

@@ -1,17 +1,15 @@
 """From a model to `Rules`: its methods, called on stand-ins."""
 
-import inspect
 from collections.abc import Collection
 from contextlib import nullcontext
 from functools import lru_cache, partial
-from types import FunctionType, MethodType
+from types import MethodType
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from fastq.compiler import graph
 from fastq.compiler.errors import ModelError
-from fastq.compiler.functions import adapt
 from fastq.compiler.graph import Node
 from fastq.compiler.standins import StandIn, node_of
 from fastq.compiler.tracing import trace
@@ -87,13 +85,7 @@ class Tracer:
         self.kind, self.model = kind, object.__new__(kind).replace(**dict(options))
         self.memories = declared(self.kind, Memory)
         self.parameters = {name: _parameter(kind, name, following) for name in declared(kind, Parameter)}
-        adapted: dict[Any, Any] = {}
-        members = {name: getattr(self.kind, name) for name in dir(self.kind) if not name.startswith("__")}
-        self.methods = {
-            name: adapt(member, adapted)
-            for name, member in members.items()
-            if isinstance(inspect.getattr_static(self.kind, name), FunctionType)
-        }
+        self.methods = agents.methods_of(kind, traced=True)
 
     def rules(self) -> Rules:
         programs = {

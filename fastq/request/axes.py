@@ -35,8 +35,8 @@ def varies_by_lane(config: Config, name: str, swept: Collection[str]) -> bool:
         )
         unknown_worlds = any(each.endswith("world") for each in swept)
         return not (
-            (phase.world and not alike)
-            or (unknown_worlds and (phase.world or f"{phase.name}_world" in swept))
+            (config.world_in(phase) and not alike)
+            or (unknown_worlds and (config.world_in(phase) or f"{phase.name}_world" in swept))
         )
     return field in LANE_FIELDS or isinstance(config.declarations.get(field), Parameter)
 

@@ -4,6 +4,7 @@ import math
 import warnings
 from collections.abc import Collection, Mapping
 from functools import cached_property
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ import xarray as xr
 
 from fastq.arrays import Array
 from fastq.config import Config
-from fastq.models.model import changes
+from fastq.models.model import changes, settable
 from fastq.request.axes import MAX_CELLS, MAX_VARIANTS, check_axis, labels_of, match, storable, varies_by_lane
 from fastq.request.phases import check_ends
 from fastq.request.recipes import values_from
@@ -147,6 +148,15 @@ def _suited(config: Config, axes: Mapping[str, Any]) -> Config:
             raise ValueError(
                 f"model: replaces the config's, so {', '.join(lost)} would do nothing; set that on each model"
             )
+        for model, name in product(dict.fromkeys(models.flat), axes):
+            if name in changes(model):
+                raise ValueError(f"{name}: is swept, so it cannot also be set on the model {model!r}")
+            if name not in settable(type(model)) and any(
+                name in settable(type(each)) for each in models.flat
+            ):
+                raise ValueError(
+                    f"{name}: is not a parameter of {type(model).__name__}; sweep each model by itself"
+                )
         config = config.replace(model=models.flat[0])
     return config
 

@@ -22,11 +22,10 @@ def check_ends(config: Config, axes: Axes) -> None:
 
 def check_labels_hold(config: Config, axes: Axes) -> None:
     for phase, field, swept in _undoings(config, axes):
-        if phase.world and field in phase.world.parameters:
+        if field != "world" and field not in phase.values:
             raise ValueError(
-                f"sweep: {swept}: the world of the phase {phase.name!r} brings its own {field}, whatever a "
-                f"cell's label. Set only what changes, as in Phase(start=50, {field}=...); or sweep "
-                f"{phase.name}_{field} too"
+                f"sweep: {swept}: the world of the phase {phase.name!r} has another {field} than "
+                f"the Config's world, and would set it in every cell; give both the same {field}"
             )
         raise ValueError(
             f"sweep: {swept}: the phase {phase.name!r} gives every cell the same {field}, whatever its "
@@ -38,13 +37,15 @@ def check_labels_hold(config: Config, axes: Axes) -> None:
 def as_meant(config: Config, axes: Axes) -> dict[str, xr.DataArray]:
     """The further axes, with no new dimension, that let these phases pass as they are."""
     return {
-        f"{phase.name}_{field}": axes[swept].copy(data=np.full(axes[swept].shape, _boxed(phase, field)))
+        f"{phase.name}_{field}": axes[swept].copy(
+            data=np.full(axes[swept].shape, _boxed(config, phase, field))
+        )
         for phase, field, swept in _undoings(config, axes)
     }
 
 
-def _boxed(phase: Phase, field: str) -> Any:
-    return np.fromiter([phase.world], object) if field == "world" else phase.values[field]
+def _boxed(config: Config, phase: Phase, field: str) -> Any:
+    return np.fromiter([phase.world], object) if field == "world" else config.values_in(phase)[field]
 
 
 def _given(phase: Phase, field: str, axes: Axes) -> Any:
@@ -54,7 +55,7 @@ def _given(phase: Phase, field: str, axes: Axes) -> Any:
 def _undoings(config: Config, axes: Axes) -> Iterator[tuple[Phase, str, str]]:
     """Each phase, its field, and the swept field whose labels it makes untrue."""
     for phase in config.phases:
-        for field in (*phase.values, *["world"] * bool(phase.world)):
+        for field in (*config.values_in(phase), *["world"] * bool(phase.world)):
             for swept in (field, *SOURCES.get(field, ())) if f"{phase.name}_{field}" not in axes else ():
                 if swept in axes and _undoes(config, phase, field, swept, axes):
                     yield phase, field, swept
@@ -63,7 +64,7 @@ def _undoings(config: Config, axes: Axes) -> Iterator[tuple[Phase, str, str]]:
 def _undoes(config: Config, phase: Phase, field: str, swept: str, axes: Axes) -> bool:
     """Whether the phase switches on what a control group has off, or is written as a return to normal."""
     value, cells = _given(phase, field, {}), axes[swept].values
-    if phase.world and field in phase.world.parameters and field not in (phase.model_extra or {}):
+    if field != "world" and field not in phase.values:  # its world sets it
         return True
     if (value is True or (field.endswith("surge") and value > 0)) and not cells.all():
         return True

@@ -50,7 +50,9 @@ class Schedule:
     def _given(self, holder: Config | Phase, field: str) -> Any:
         if isinstance(holder, Config):
             return self.swept.get(field, getattr(holder, field, None))
-        own = getattr(holder, field) if field in ("start", "end") else holder.values.get(field)
+        own = (
+            getattr(holder, field) if field in ("start", "end") else self.config.values_in(holder).get(field)
+        )
         return self.swept.get(f"{holder.name}_{field}", own)
 
     def _through_phases(self, base: Any, values: list[Any]) -> Array:
@@ -79,7 +81,8 @@ class Schedule:
     @cached_property
     def world(self) -> Array:
         """The position, in the Config's `worlds`, of the one that is in force."""
-        numbers = [phase.world and self.payoffs.worlds.index(phase.world) for phase in self.config.phases]
+        worlds = map(self.config.world_in, self.config.phases)
+        numbers = [world and self.payoffs.worlds.index(world) for world in worlds]
         return self._through_phases(0, numbers)
 
     def _by_world(self, names: Iterable[str]) -> Iterator[tuple[int, Any, dict[str, Array]]]:
@@ -144,7 +147,7 @@ def varying_fields(config: Config, swept: Collection[str]) -> set[str]:
     found = {of_phases[name][1] if name in of_phases else name for name in swept}
     for phase in config.phases:
         if f"{phase.name}_start" in swept or f"{phase.name}_end" in swept:
-            found |= {*phase.values, *([REWARDS] if phase.world else [])}
+            found |= {*config.values_in(phase), *([REWARDS] if phase.world else [])}
     if found & {*REWARD_FIELDS, "natural_reward_boost", "natural_onset", *payoffs.of_rewards}:
         found.add(REWARDS)
     if found & payoffs.of_chances:

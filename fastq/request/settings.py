@@ -37,7 +37,7 @@ def _common_states(grid: Grid, config: Config) -> Array:
     """They must be the same at each end of each parameter's range."""
     usual, of_phases = common_states(config), config.phase_fields()
     changes = [(of_phases.get(name, (0, name))[1], values) for name, values in grid.numbers.items()]
-    changes += [each for phase in config.phases if not phase.world for each in phase.values.items()]
+    changes += [each for phase in config.phases for each in config.values_in(phase).items()]
     for name, values in changes:
         for value in {np.min(values), np.max(values)} if name in _first_chances(config) else ():
             if not np.array_equal(common_states(config.replace(**{name: value})), usual):

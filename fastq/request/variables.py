@@ -8,6 +8,7 @@ from fastq.checks import spelling, unknown
 from fastq.compiler.errors import ModelError
 from fastq.models.declarations import Declaration, Memory
 from fastq.models.model import Model, declared
+from fastq.models.naming import DEFAULT_GAMMA
 
 
 class Variable(NamedTuple):
@@ -77,7 +78,7 @@ VARIABLES = {
         (),
         "Found the natural reward",
         "1",
-        "The final policy takes every way into some natural state",
+        "The final policy reaches some natural state, and takes every way into it",
         "bool",
     ),
     "found_trial": Variable(
@@ -117,7 +118,7 @@ WHOLE_TRACE = "step_*"  # stands for every variable along `step`
 DIMS = ("seed", "trial", "state", "next_state", "action", "step", "statistic")
 
 
-def variables_of(kinds: Iterable[type[Model]]) -> dict[str, Variable]:
+def variables_of(kinds: Collection[type[Model]]) -> dict[str, Variable]:
     """The variables that all of these models have."""
     first, *others = map(_memory_variables, kinds)
     shared = {
@@ -125,7 +126,17 @@ def variables_of(kinds: Iterable[type[Model]]) -> dict[str, Variable]:
         for name, each in first.items()
         if all(name in own and own[name].dims == each.dims for own in others)
     }
-    return shared | VARIABLES
+    if all(hasattr(kind, "gamma") for kind in kinds):
+        return shared | VARIABLES
+    judged = {name: VARIABLES[name] for name in ("regret", "optimal_share")}
+    note = f", at γ = {DEFAULT_GAMMA}" + " without a gamma of its own" * any(
+        hasattr(kind, "gamma") for kind in kinds
+    )
+    return (
+        shared
+        | VARIABLES
+        | {name: each._replace(long_name=each.long_name + note) for name, each in judged.items()}
+    )
 
 
 def _memory_variables(kind: type[Model]) -> dict[str, Variable]:

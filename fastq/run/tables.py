@@ -10,6 +10,7 @@ from fastq.arrays import Array
 from fastq.compiler.memory import PADDING
 from fastq.config import Config
 from fastq.engine import draws
+from fastq.engine.finding import MISS, WAY_IN
 from fastq.engine.tasks import FLAGS, Task, records_of
 from fastq.request.payoffs import FEW_PADDED_EDGES, Layer, Payoffs, payoffs_of, power_of_two
 from fastq.request.schedule import Schedule
@@ -36,6 +37,7 @@ class Tables:
             edges=power_of_two(self.edges) if is_small else None,
             starts=self._starts["start_states"].shape[1],
             ends="always" if terminal.all() else "sometimes" if terminal.any() else "never",
+            starts_anywhere=all(world.start_probabilities.all() for world in self.payoffs.worlds),
             is_indirect=self.is_indirect,
             records=tuple(self.training["records"][: self.edges].tolist()) if unrolls else None,
         )
@@ -117,15 +119,13 @@ class Goals:
         self.states, self.actions = layers[0].world.shape
         self.ways = {layer: self._ways(layer) for layer in layers}
         self.checks = np.unique(np.concatenate([checks for _, checks in self.ways.values()]))
-        _, self.firsts, self.goal = np.unique(
-            self.checks // self.states, return_index=True, return_inverse=True
-        )
+        _, firsts = np.unique(self.checks // self.states, return_index=True)
         arrays = {
-            "goal_bounds": np.append(self.firsts, len(self.checks)),
+            "goal_bounds": np.append(firsts, len(self.checks)),
             "goal_states": self.checks % self.states,
         }
         self.job = {name: padded(each.astype(np.int32)) for name, each in arrays.items()} | {
-            "goals": len(self.firsts)
+            "goals": len(firsts)
         }
 
     def _ways(self, layer: Layer) -> tuple[Array, Array]:
@@ -135,14 +135,14 @@ class Goals:
         return ways, edges.next_state[ways].astype(int) * self.states + edges.pair[ways] // self.actions
 
     def misses(self, layer: Layer, probability_of: Callable[[Array], Array]) -> Array:
-        """[check * actions + action, ...]: whether it misses the way in. All miss a goal that has none."""
+        """[check * actions + action, ...]: `WAY_IN`, `MISS`, or 0 where no action leads in."""
         ways, checks = self.ways[layer]
         probability = probability_of(ways)
         chances = np.zeros((len(self.checks), self.actions, *probability.shape[1:]))
         place = np.searchsorted(self.checks, checks), layer.world.edges.pair[ways] % self.actions
         np.add.at(chances, place, probability)
         best = chances.max(axis=1, keepdims=True)
-        misses = (chances < best * (1 - TIE)) | (np.add.reduceat(best, self.firsts)[self.goal] == 0)
+        misses = np.where(chances < best * (1 - TIE), MISS, WAY_IN) * (best > 0)
         return misses.reshape(misses.shape[0] * self.actions, *misses.shape[2:]).astype(np.int32)
 
 

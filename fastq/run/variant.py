@@ -118,7 +118,7 @@ class Variant:
             records=task.records if unrolled else None,
             kinds=max(task.kinds, least),
             edges=max(task.edges or 0, least) if looks_up else None,
-            starts=task.starts if self.config.protocol == "walk" else 1,
+            starts=task.starts if self.config.protocol == "walk" or not task.starts_anywhere else 1,
         )
 
     def training_job(self, cohort: Cohort) -> dict[str, Any]:

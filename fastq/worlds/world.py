@@ -28,6 +28,9 @@ def _listed(names: Any) -> Any:
     return [names] if isinstance(names, str | int) else names
 
 
+Unavailable = dict[Label, Annotated[Many[Label], BeforeValidator(_listed)]]
+
+
 class World(Checked):
     """A finite task. `fastq.worlds` builds the usual ones.
 
@@ -55,7 +58,7 @@ class World(Checked):
     else:
         transitions: Transitions = Field(repr=False)
     parameters: dict[str, Finite] = {}  # noqa: RUF012 (pydantic copies it)
-    unavailable: dict[Label, Annotated[Many[Label], BeforeValidator(_listed)]] = Field(default={}, repr=False)
+    unavailable: Unavailable = Field(default={}, repr=False)
     states: Many[Label] = Field(default=(), repr=False)
     actions: Many[Label] = ()
     start: dict[Label, Finite] | int | str | None = Field(default=None, repr=False)
@@ -106,6 +109,30 @@ class World(Checked):
         values = {name: changes.pop(name) for name in self.parameters if name in changes}
         fields["parameters"] = self.parameters | values
         return type(self)(**fields | changes)
+
+    def without(self, actions: Mapping[Any, Any]) -> Self:
+        """A copy in which these states no longer offer these actions."""
+        gone = ~self.available | ~self._mask_of(self.check_field("unavailable", actions))
+        states, names = self.state_labels, self.action_labels
+        places = zip(
+            self.state_numbers(self._table.states)[self._table.columns.state],
+            positions("action", names, self._table.actions)[self._table.columns.action],
+            strict=True,
+        )
+        kept = [each for each, place in zip(self._table, places, strict=True) if not gone[place]]
+        amounts = [amount for each in kept for amount in (each.probability, each.reward)]
+        used = set().union(*(names_in(amount) for amount in amounts if isinstance(amount, str)))
+        return self.replace(
+            transitions=kept,
+            parameters={name: value for name, value in self.parameters.items() if name in used},
+            unavailable={
+                states[state]: np.take(names, np.flatnonzero(row)).tolist()
+                for state, row in enumerate(gone)
+                if row.any()
+            },
+            states=states,
+            actions=names,
+        )
 
     def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
         # Pydantic's own would keep the arrays that were cached for the old values.
@@ -183,10 +210,13 @@ class World(Checked):
     @cached_property
     def available(self) -> Array:
         """A mask of the actions that can be taken in each state."""
+        return self._mask_of(self.unavailable)
+
+    def _mask_of(self, unavailable: Mapping[Any, Any]) -> Array:
         mask = np.ones(self.shape, bool)
         try:
             for state, actions in zip(
-                self.state_numbers(list(self.unavailable)), self.unavailable.values(), strict=True
+                self.state_numbers(list(unavailable)), unavailable.values(), strict=True
             ):
                 mask[state, positions("action", self.action_labels, actions)] = False
         except ValueError as error:
