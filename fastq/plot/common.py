@@ -8,6 +8,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
+from matplotlib.font_manager import FontProperties
 from matplotlib.ticker import MaxNLocator
 
 from fastq.config import Config
@@ -28,6 +29,17 @@ NAMES = {
     "sarsa": "SARSA",
     "expected_sarsa": "Expected SARSA",
 }
+OWN_DIMS = (
+    "model",
+    "world",
+    "state",
+    "next_state",
+    "action",
+    "step",
+    "previous_reward",
+    "previous_transition",
+)
+LEAST_TYPE = 6  # points
 SWITCHES = {"addicted": ("not addicted", "addicted"), "if_natural": ("no natural reward", "natural reward")}
 # The fields whose values, such as "first", mean little without the field's name.
 TERSE = set(Config().fields) - {"exploration_strategy", "learner", "model", "world"}
@@ -37,6 +49,32 @@ def axes_or_new(ax: Axes | None, size: tuple[float, float] = (7.2, 3.8)) -> Axes
     ax = ax or plt.figure(figsize=size, layout="constrained").add_subplot()
     ax.spines[["top", "right"]].set_visible(False)
     return ax
+
+
+def inches(ax: Axes) -> tuple[float, float]:
+    return ax.bbox.width / ax.figure.dpi, ax.bbox.height / ax.figure.dpi
+
+
+def small_type(ax: Axes) -> float:
+    """The points of legends and notes: Matplotlib's "small", or less in a narrow panel."""
+    return min(FontProperties(size="small").get_size_in_points(), max(LEAST_TYPE, 3.5 * inches(ax)[0]))
+
+
+def axis_label(dim: Hashable) -> str:
+    """Words for fastq's own dimensions. A parameter or a user's name stays as it was typed."""
+    return str(dim).replace("_", " ").capitalize() if dim in OWN_DIMS else as_text(dim)
+
+
+def name_ticks(ax: Axes, data: xr.DataArray, dim: str, most: int = 12) -> None:
+    """For labels at 0, 1, 2... They slant if they would touch."""
+    ticks = range(0, data.sizes[dim], -(-data.sizes[dim] // most))
+    names = [place_label(data, dim, tick).removeprefix(f"{dim} = ") for tick in ticks]
+    ax.set_xticks(ticks, [name.replace(", ", "\n") if " = " in name else name for name in names])
+    ax.set_xlim(-0.5, data.sizes[dim] - 0.5)
+    widths = np.array([text.get_window_extent().width for text in ax.get_xticklabels()])
+    # A legend may yet narrow the axes.
+    if ((widths[1:] + widths[:-1]) / 2 > 0.75 * ax.bbox.width / len(ticks)).any():
+        plt.setp(ax.get_xticklabels(), rotation=35, ha="right", rotation_mode="anchor")
 
 
 def style(number: int) -> dict[str, Any]:

@@ -9,10 +9,11 @@ from matplotlib.axes import Axes
 from matplotlib.colors import CenteredNorm, Normalize
 
 from fastq import stats
+from fastq.plot.arrows import final_states
 from fastq.plot.common import GREY, as_text, axes_or_new, cells, label_states, quantity, style
 from fastq.plot.finding import Result, find, title_of
 from fastq.plot.legends import add_legend
-from fastq.plot.phases import Phases, find_marks, mark_phases
+from fastq.plot.phases import Phases, find_marks, mark_phases, origin_of
 from fastq.stats import reading
 
 
@@ -28,7 +29,7 @@ def heatmaps(result: Result, variable: str | None = None, axes: Any = None, *, p
         if "action" in data.dims
         else data.expand_dims("action" if "action" in data.coords else {"action": [""]})
     )
-    means, shape = _mean(data), (data.sizes["action"], len(columns))
+    means, shape = _without_idle_states(_mean(data), result), (data.sizes["action"], len(columns))
     if axes is None:
         size = (1.8 + 2.8 * shape[1] + 1.5 * (shape[1] == 1), 0.8 + 1.7 * shape[0])
         axes = plt.figure(figsize=size, layout="constrained").subplots(*shape, sharex=True, sharey=True)
@@ -81,6 +82,17 @@ def visits(result: Result, ax: Axes | None = None) -> Axes:
     ax.set(xlabel="State", ylabel=title, xlim=(-0.6, data.sizes["state"] - 0.4))
     add_legend(ax, says)
     return ax
+
+
+def _without_idle_states(means: xr.DataArray, result: Result) -> xr.DataArray:
+    """A state that is never acted in would only show its initial value, and stretch the scale."""
+    if (origin := origin_of(result)) is None or "state" not in means.coords or means.sizes["trial"] < 2:
+        return means
+    worlds = {world for variant in origin.request.grid.variants for world in variant.worlds}
+    final = set.intersection(*({each.state_labels[state] for state in final_states(each)} for each in worlds))
+    # A model may still learn about such a state, as of the reward for entering it.
+    learns = (means.max("trial") > means.min("trial")).any(set(means.dims) - {"trial", "state"})
+    return means.where(learns | ~means.state.isin(list(final))).assign_attrs(means.attrs)
 
 
 def _mean(data: xr.DataArray) -> xr.DataArray:

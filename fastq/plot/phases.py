@@ -10,14 +10,14 @@ import xarray as xr
 from matplotlib.axes import Axes
 
 from fastq.config import Config, Phase
-from fastq.plot.common import BACKING, COLOURS, GREY, PHASE_MARK, as_text
+from fastq.plot.common import BACKING, COLOURS, GREY, PHASE_MARK, as_text, small_type
 from fastq.plot.finding import Result
 from fastq.storage.origin import JoinedError, Origin
 from fastq.storage.provenance import as_result
 
 Phases = bool | Result | Config | Sequence[Phase] | Mapping[str, float | tuple[float, float | None]]
 SHADES = ("#000000", "#B8860B")
-LETTER, ROW = 5.2, 11  # the points that small text takes
+LETTER, ROW = 0.62, 1.32  # the room that text takes, in its own size
 
 
 class Mark(NamedTuple):
@@ -28,6 +28,8 @@ class Mark(NamedTuple):
 
 def origin_of(result: Result) -> Origin | None:
     """None where nothing says what all of the agents went through."""
+    if "statistic" in result.coords:  # a summary is of the same agents
+        result = result.isel(statistic=0, missing_dims="ignore").drop_vars("statistic")
     whole = as_result(result) if isinstance(result, xr.DataArray) else result
     if "request" in whole.attrs:
         with suppress(JoinedError):
@@ -128,8 +130,11 @@ def _write_names(ax: Axes, names: list[tuple[float, str]], colour: str) -> float
     """Each in the highest row that has room."""
     (left, right), (width, height) = ax.get_xlim(), np.array(ax.bbox.size) * 72 / ax.figure.dpi
     taken: list[float] = []  # how far each row is filled
+    size = small_type(ax)
     for at, name in names:
-        length = (LETTER * len(name) + 6) * (right - left) / (0.8 * width)  # a legend may narrow the axes
+        length = (
+            (LETTER * size * len(name) + 6) * (right - left) / (0.8 * width)
+        )  # a legend may narrow the axes
         spills = at + length > right and at - length > left  # then it stands before its line
         begin = at - 1.15 * length if spills else at
         row = next((row for row, filled in enumerate(taken) if filled <= begin), len(taken))
@@ -137,14 +142,14 @@ def _write_names(ax: Axes, names: list[tuple[float, str]], colour: str) -> float
         ax.annotate(
             as_text(name) + " →" * bool(spills),
             (at, 1),
-            (-3 if spills else 3, -2 - ROW * row),
+            (-3 if spills else 3, -2 - ROW * size * row),
             xycoords=("data", "axes fraction"),
             textcoords="offset points",
             ha="right" if spills else "left",
             va="top",
-            fontsize="small",
+            fontsize=size,
             color=colour,
             bbox=None if ax.images else BACKING,
             gid=PHASE_MARK,
         )
-    return min(ROW * len(taken) / height, 0.5)
+    return min(ROW * size * len(taken) / height, 0.5)

@@ -30,7 +30,11 @@ class Box(NamedTuple):
 
 
 def tree(
-    roots: Sequence[int], moves: Sequence[tuple[int, int]], endings: Sequence[int], column: float
+    roots: Sequence[int],
+    moves: Sequence[tuple[int, int]],
+    endings: Sequence[int],
+    column: float,
+    reach: float,
 ) -> tuple[dict[int, complex], list[complex]]:
     """The places of states, by their distance from a root, and of the endings that leave from `endings`."""
     children: dict[int, list[int]] = {}
@@ -47,7 +51,7 @@ def tree(
             bottom = place(child, x + column, bottom)
             rows.append(states[child].imag)
         for number in own:
-            ends[number] = complex(x + max(column * 0.7, 0.9, 0.12 * len(own)), bottom - ENDING_ROW / 2)
+            ends[number] = complex(x + max(reach, 0.12 * len(own)), bottom - ENDING_ROW / 2)
             bottom -= ENDING_ROW
         rows = rows or [ends[number].imag for number in own] or [bottom]
         states[state] = complex(x, (rows[0] + rows[-1]) / 2)

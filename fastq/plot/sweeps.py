@@ -13,6 +13,7 @@ from matplotlib.ticker import NullLocator, PercentFormatter
 
 from fastq.arrays import Array
 from fastq.checks import unknown
+from fastq.plot.cohorts import drawn_parameters, in_bins
 from fastq.plot.common import (
     BACKING,
     GREY,
@@ -20,8 +21,9 @@ from fastq.plot.common import (
     as_percent,
     as_text,
     axes_or_new,
+    axis_label,
     cells,
-    place_label,
+    name_ticks,
     style,
 )
 from fastq.plot.finding import Result, find_estimates, title_of
@@ -40,6 +42,8 @@ def outcome(
     lines: str | None = None,
     facet: str | None = None,
     centre: float | None = None,
+    against: str | None = None,
+    bins: int = 8,
 ) -> Any:
     """An outcome's mean over swept parameters, or a named statistic of a summary or comparison.
 
@@ -55,19 +59,28 @@ def outcome(
         arrays. A map with a third parameter takes the one that is not numeric, or else the shortest.
     centre
         The value that a map's colours diverge around. It is 0 for a difference, or data of both signs.
+    against
+        A parameter that each agent has its own value of, to put on the axis, with a line for each cell.
+        With no sweep and one such parameter, it is that one.
+    bins
+        The number of groups, of equal counts, that `against` sorts the agents into.
     """
-    estimates = find_estimates(result, variable).compute()
+    if against is None:
+        estimates, drawn = find_estimates(result, variable).compute(), drawn_parameters(result)
+        against = drawn[0] if len(drawn) == 1 and not estimates.value.dims else None
+    if against is not None:
+        estimates, binned = in_bins(result, variable, against, bins)
     dims = list(map(str, estimates.value.dims))
     numeric = [dim for dim in dims if dim in estimates.coords and estimates[dim].dtype.kind in "iuf"]
     for name in {facet, lines} - {None, *dims}:
         raise unknown("facet" if name == facet else "parameter", name, dims)
-    numeric = [dim for dim in numeric if dim != lines]
+    numeric = [against] if against else [dim for dim in numeric if dim != lines]
     if facet is None and len(numeric) > 1 and len(dims) == 3:
         facet = min(dims, key=lambda dim: (dim in numeric, estimates.sizes[dim]))
     estimates = estimates.sortby(numeric) if numeric else estimates
     shown, numeric = ([dim for dim in each if dim != facet] for each in (dims, numeric))
     if not shown:
-        raise ValueError("outcome needs a swept parameter; for a cohort, scatter the outcome against it")
+        raise ValueError("outcome needs a swept parameter, or against= with one that is drawn for each agent")
     if len(numeric) > 1 and len(shown) > 2:
         raise ValueError(f"a map shows two parameters and a facet, not {dims}; choose with .sel()")
     if FOUND in estimates and (estimates[FOUND] == 1).all():
@@ -85,6 +98,9 @@ def outcome(
             if each is not axes[0] and not each.get_shared_y_axes().joined(each, axes[0]):
                 each.sharey(axes[0])
             _lines(panel, each, (numeric or shown)[-1], joined=bool(numeric), whole=estimates)
+            if against:
+                each.set_xlabel(as_text(binned))
+                each.xaxis.set_major_formatter("{x:.2g}" if each.get_xscale() == "log" else "{x:g}")
         for each in axes[:-1]:  # one legend serves them all
             if made := each.get_legend():
                 made.remove()
@@ -132,7 +148,7 @@ def _maps(whole: xr.Dataset, panels: list[xr.Dataset], axes: list[Axes], centre:
             most = MOST_TICKS // 2 if len(axes) > 1 and axis is ax.xaxis else MOST_TICKS
             ticks = range(0, value.sizes[dim], -(-value.sizes[dim] // most))
             axis.set_ticks(ticks, [as_text(value[dim][tick].item()) for tick in ticks])
-            axis.set_label_text(as_text(dim))
+            axis.set_label_text(axis_label(dim))
         if centre is not None:
             keys |= dict.fromkeys(_draw_boundary(panel.transpose(*value.dims), ax, centre))
         if FOUND in panel:
@@ -169,6 +185,7 @@ def _write_shares(shares: Array, ax: Axes) -> None:
 
 def _lines(estimates: xr.Dataset, ax: Axes, along: str, joined: bool, whole: xr.Dataset) -> None:
     values, lines = estimates[along].values, cells(estimates.value, (along,))
+    lines = [each for each in lines if whole.value.isel(each[1]).notnull().any() or FOUND in whole] or lines
     crowded = len(values) > MOST_TICKS or len(lines) > MOST_LABELLED_LINES
     beside = ax.twinx() if FOUND in estimates and crowded else None
     for number, (label, place) in enumerate(lines):
@@ -187,7 +204,7 @@ def _lines(estimates: xr.Dataset, ax: Axes, along: str, joined: bool, whole: xr.
         beside.set(ylabel="× Share that found it", ylim=(-0.03, 1.03))
         beside.yaxis.set_major_formatter(PercentFormatter(1))
         beside.spines["top"].set_visible(False)
-    ax.set(xlabel=along, ylabel=as_text(title_of(estimates.value)))
+    ax.set(xlabel=axis_label(along), ylabel=as_text(title_of(estimates.value)))
     if _is_share(whole.value):
         if not _is_difference(whole):
             ax.set_ylim(min(ax.dataLim.y0, 0) - 0.03, max(ax.dataLim.y1, 1) + 0.03)
@@ -219,10 +236,7 @@ def _label_points(x: Array, line: xr.Dataset, values: Array, number: int, ax: Ax
 def _label_parameter(value: xr.DataArray, ax: Axes, along: str, joined: bool) -> None:
     values = value[along].values
     if not joined:
-        ticks = range(0, len(values), -(-len(values) // MOST_TICKS))
-        names = [place_label(value, along, tick).removeprefix(f"{along} = ") for tick in ticks]
-        ax.set_xticks(ticks, [name.replace(", ", "\n") if " = " in name else name for name in names])
-        ax.set_xlim(-0.5, len(values) - 0.5)
+        name_ticks(ax, value, along, MOST_TICKS)
         return
     ax.update_datalim(np.column_stack([values, values]), updatey=False)  # cells whose mean is NaN too
     if values[0] > 0 and values[-1] >= 20 * values[0] and np.median(values) < values[-1] / 4:

@@ -12,13 +12,24 @@ from matplotlib.ticker import MaxNLocator
 
 from fastq.arrays import Array
 from fastq.checks import unknown
+from fastq.config import Config
 from fastq.plot import bands
 from fastq.plot.bands import KINDS, Band
-from fastq.plot.common import as_label, as_text, axes_or_new, cells, quantity, style
+from fastq.plot.common import (
+    as_label,
+    as_text,
+    axes_or_new,
+    axis_label,
+    cells,
+    name_ticks,
+    quantity,
+    small_type,
+    style,
+)
 from fastq.plot.finding import Result, find, find_estimates
 from fastq.plot.legends import add_legend
 from fastq.plot.phases import Phases, find_marks, mark_phases, origin_of
-from fastq.request.variables import variables_of
+from fastq.request.variables import DIMS, variables_of
 from fastq.stats import meaning
 
 MOST_MARKERS = 40
@@ -36,6 +47,7 @@ def curves(
     confidence: float = 0.95,
     phases: Phases = True,
     label: str = "",
+    along: str | None = None,
 ) -> Axes:
     """A variable's mean over seeds by trial, with a line for each cell. It is `mean_rpe` unless named.
 
@@ -45,12 +57,15 @@ def curves(
         Trials to average within each agent, before any band is made. A last short block is kept.
     band
         "ci" or "sem" for the mean, "spread" (the middle 80%) or "sd" for the seeds, a list, or None.
-        "auto" is "ci" for blocks and booleans, "sd" for a reduced variable, and otherwise "spread".
+        "auto" is "ci" for blocks, counts, booleans and any axis but trials,
+        "sd" for a reduced variable, and otherwise "spread".
     phases
         True marks the data's own. Otherwise False, a result, a Config, a list of `Phase`, or a dict
         of names with a first trial or (start, end).
     label
         A name for these lines, to tell them from others on the same axes.
+    along
+        The dimension on the x axis. It is `trial`, or else a measure's own, such as "block".
     """
     if isinstance(block, bool) or not isinstance(block, Integral) or int(block) < 1:
         raise ValueError(f"block: must be a whole number of trials from 1, not {block!r}")
@@ -59,15 +74,23 @@ def curves(
     is_summary = isinstance(result, xr.DataArray) and "statistic" in result.dims
     estimates = find_estimates(result, variable) if is_summary else None
     data = find(result, variable, "mean_rpe") if estimates is None else estimates.value
-    lines, kinds = cells(data, ("seed", "trial")), _kinds(band)
+    along = along or _axis_of(data)
+    lines, kinds = cells(data, ("seed", along)), _kinds(band)
     if not data.size:
         raise ValueError(f"there is nothing to draw in {dict(data.sizes)}")
+    labelled, by_trial = data, along == "trial"
+    if not by_trial:
+        data, phases = _as_if_by_trial(data, along, block), False if phases is True else phases
     trials, marks = data.trial.values, find_marks(result, phases)
     edges = bands.block_edges(trials, block)
     if estimates is not None:
         found = [_of_estimates(estimates.isel(place), block, kinds) for _, place in lines]
     elif data.sizes.get("seed", 1) > 1:
-        kinds = ["ci" if block > 1 or data.dtype == bool else "spread"] if kinds is None else kinds
+        kinds = (
+            ["ci" if block > 1 or not by_trial or meaning.is_count(data) else "spread"]
+            if kinds is None
+            else kinds
+        )
         each_line = (data.isel(place) for _, place in lines)
         blocked = (bands.by_block(line, edges) if block > 1 else line for line in each_line)
         found = [bands.over_seeds(line, kinds, confidence) for line in blocked]
@@ -76,18 +99,53 @@ def curves(
 
     ax, x = axes_or_new(ax), bands.block_means(trials, edges)
     says = _caption(data, found[0][1])
-    for number, ((cell, _), curve) in enumerate(zip(lines, found, strict=True), len(_drawn(ax))):
+    named = [(cell, curve) for (cell, _), curve in zip(lines, found, strict=True)]
+    # An action that is never available has no line, and so no place in the legend.
+    named = [(cell, curve) for cell, curve in named if not np.isnan(curve[0]).all()] or named
+    for number, (cell, curve) in enumerate(named, len(_drawn(ax))):
         name = ", ".join(filter(None, [as_label(as_text(label)), cell])) or quantity(data) or "Value"
-        _draw(ax, x, curve, style(number) | {"label": name, "gid": CURVE + says}, dotted=block > 1)
-    ax.set(xlabel=_trial_label(edges, block), ylabel=quantity(data))
-    ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
-    ax.update_datalim([(trials.min() - 0.5, 0), (trials.max() + 0.5, 0)], updatey=False)
-    ax.margins(x=0, y=0.06)
+        _draw(
+            ax,
+            x,
+            curve,
+            style(number) | {"label": name, "gid": CURVE + says},
+            dotted=block > 1 or not by_trial,
+        )
+    ax.set(xlabel=_trial_label(edges, block) if by_trial else axis_label(along), ylabel=quantity(data))
+    ax.margins(x=0 if by_trial else 0.04, y=0.06)
+    if by_trial:
+        ax.update_datalim([(trials.min() - 0.5, 0), (trials.max() + 0.5, 0)], updatey=False)
+    if labelled[along].dtype.kind not in "iuf":
+        name_ticks(ax, labelled, along)
+    elif by_trial or trials.dtype.kind != "f":
+        ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
     if (headroom := mark_phases(ax, marks)) and np.isfinite(span := ax.dataLim.height):
         ax.update_datalim([(0, ax.dataLim.y1 + 1.15 * span * headroom / (1 - headroom))], updatex=False)
         ax.autoscale_view(scalex=False)
     _explain(ax, named=bool(label or lines[0][0]))
     return ax
+
+
+def _axis_of(data: xr.DataArray) -> str:
+    """A measure's own dimensions come after `seed`, and those of the sweep before it."""
+    dims = data.dims[data.dims.index("seed") :] if "seed" in data.dims else data.dims
+    own = [str(dim) for dim in dims if dim not in (*DIMS, *Config().fields)]
+    if "trial" in data.dims or not own:
+        return "trial"
+    if len(own) > 1:
+        raise ValueError(f"along: {data.name} has no trials, so name the dimension to draw: one of {own}")
+    return own[0]
+
+
+def _as_if_by_trial(data: xr.DataArray, along: str, block: int) -> xr.DataArray:
+    if block > 1 or along == "seed" or along not in data.dims or "trial" in data.dims:
+        raise ValueError(
+            f"along: {along!r} must be a dimension of a variable that has no trials, and takes no block="
+        )
+    places = data[along].values if data[along].dtype.kind in "iuf" else np.arange(data.sizes[along])
+    return (
+        data.drop_vars(["trial", along], errors="ignore").rename({along: "trial"}).assign_coords(trial=places)
+    )
 
 
 def _drawn(ax: Axes) -> dict[Artist, str]:
@@ -139,7 +197,9 @@ def _without_seeds(
     """One agent, or a mean. A band that was asked for and cannot be had is an error."""
     name = str(data.name).removesuffix("_mean")
     means = [bands.block_means(data.isel(place).values.ravel(), edges) for place in places]
-    lack, seeds = "", _seeds_behind(result, name) if {"ci", "sem"} & set(kinds or ()) else 2
+    counted = meaning.is_count(data) and kinds is None and _seeds_behind(result, name) > 1
+    chosen = kinds or ["ci" if counted else "sd"]
+    lack, seeds = "", _seeds_behind(result, name) if {"ci", "sem"} & set(chosen) else 2
     if "seed" in data.dims or not str(data.name).endswith("_mean"):
         lack = "a band needs two seeds or more"
     elif not (isinstance(result, xr.Dataset) and f"{name}_sd" in result):
@@ -156,7 +216,7 @@ def _without_seeds(
         return [(mean, []) for mean in means]
     sds = (result[f"{name}_sd"].isel(place).values for place in places)
     return [
-        (mean, bands.from_moments(mean, sd, seeds, kinds or ["sd"], confidence))
+        (mean, bands.from_moments(mean, sd, seeds, chosen, confidence))
         for mean, sd in zip(means, sds, strict=True)
     ]
 
@@ -187,7 +247,9 @@ def _draw(ax: Axes, x: Array, curve: Curve, look: dict[str, Any], *, dotted: boo
     """A point between gaps makes no line and no band, so it gets a dot and a bar."""
     mean, shown = curve
     dots = np.ones(len(x), bool) if dotted and len(x) <= MOST_MARKERS else _alone(mean)
-    marker: dict[str, Any] = {"marker": "o", "markersize": 3, "markevery": dots} if dots.any() else {}
+    marker: dict[str, Any] = (
+        {"marker": "o", "markersize": 0.36 * small_type(ax), "markevery": dots} if dots.any() else {}
+    )
     ax.plot(x, mean, linewidth=1.4, **look, **marker)
     for number, (_, low, high) in enumerate(shown):
         alpha = 0.2 if len(shown) == 1 else 0.12 + 0.18 * number

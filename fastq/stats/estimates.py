@@ -70,7 +70,10 @@ def compare(a: xr.DataArray, b: xr.DataArray, confidence: float = 0.95) -> xr.Da
         effect_size = sample.mean / np.where(sample.sd > 0, sample.sd, np.nan)
         return sample.mean, low, high, effect_size, 0.5 + (wins - losses) / (2 * sample.n), p_value
 
-    return _over_seeds(measure, COMPARISON, a, b)
+    comparison = _over_seeds(measure, COMPARISON, a, b)
+    if a.attrs.get("phases") != b.attrs.get("phases"):  # those of one side do not describe the difference
+        comparison.attrs.pop("phases", None)
+    return comparison
 
 
 def adjust(p_values: xr.DataArray, method: Literal["holm", "fdr"] = "holm") -> xr.DataArray:

@@ -59,6 +59,12 @@ def is_censored(values: xr.DataArray) -> bool:
     return "censored" in values.attrs and values.dtype.kind == "f"
 
 
+def is_count(values: xr.DataArray) -> bool:
+    """Of events, such as choices or doses. The length of a trial is not one."""
+    counted = values.dtype.kind in "biu" or values.attrs.get("units") == "step"
+    return counted and values.name not in ("steps", "steps_mean")
+
+
 def may_be_binary(values: xr.DataArray) -> bool:
     """A Q of 0 in every seed is not a "no", as its units tell."""
     return values.dtype == bool or values.attrs.get("units", "1") == "1"
