@@ -10,6 +10,7 @@ import fastq
 from fastq import Config
 from fastq.compiler.kernels import Processor, host
 from fastq.engine import cpu
+from tests.cases import random_config
 from tests.helpers import DEFAULT_RECORD, assert_same_bits
 
 CONFIG = Config(if_natural=True, num_trials=40)
@@ -102,3 +103,11 @@ def test_bad_seeds(seeds, named):
 @pytest.mark.parametrize("seeds", [3.0, np.int64(3), (0, 1, 2), np.arange(3.0), iter(range(3))])
 def test_ways_of_giving_seeds(seeds):
     assert fastq.simulate(seeds=seeds, record=["q_final"]).seed.values.tolist() == [0, 1, 2]
+
+
+@pytest.mark.parametrize("seeds", [2, 70])
+def test_the_narrow_vectors_of_a_vast_world_give_the_same_bits(seeds, monkeypatch):
+    config = random_config(1, "walk", "q_learning", "boltzmann")
+    usual = fastq.simulate(config, seeds=seeds)
+    monkeypatch.setattr("fastq.engine.cpu.VAST_BYTES", 0)
+    assert_same_bits(fastq.simulate(config, seeds=seeds), usual)

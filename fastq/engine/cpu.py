@@ -18,6 +18,7 @@ SCHEDULES = {
     "avx2": {"sweep": (1, 16), "walk": (1, 8), "evaluate": (4, 1), "measure": (2, 1)},
 }
 BLOCK_BYTES = 2**19  # of working memory; a block of large models is cut down to stay in the L2 cache
+VAST_BYTES, FEW_AGENTS = 2**24, 4
 ALIGNED_AGENTS = 4096  # from here on, it costs little to start each column of an output on a cache line
 
 
@@ -46,10 +47,12 @@ class Cpu:
         return None
 
     @classmethod
-    def arrange(cls, work: str, real: str, numbers: int = 0) -> tuple[Target, Shape]:
+    def arrange(cls, work: str, real: str, numbers: int = 0, agents: int = 0) -> tuple[Target, Shape]:
         processor, itemsize = host(), np.dtype(real).itemsize
         registers, vectors = SCHEDULES.get(processor.name, SCHEDULES["avx2"])[work]
         width = registers * processor.register_bytes // itemsize
+        if numbers * itemsize * width > VAST_BYTES:  # where idle lanes cost more than another kernel
+            width, vectors = (1 if agents <= FEW_AGENTS else width // registers), 1
         while vectors > 1 and numbers * itemsize * width * vectors > BLOCK_BYTES:
             vectors //= 2
         return Target(real, width, processor.name), Shape(width * vectors, width * vectors)
@@ -83,7 +86,7 @@ class Python(Cpu):
     threads: ClassVar[int] = 1
 
     @classmethod
-    def arrange(cls, work: str, real: str, numbers: int = 0) -> tuple[Target, Shape]:
+    def arrange(cls, work: str, real: str, numbers: int = 0, agents: int = 0) -> tuple[Target, Shape]:
         if work in ("sweep", "walk"):
             return Target(real, 1, "other"), Shape(1, 1)
-        return super().arrange(work, real, numbers)
+        return super().arrange(work, real, numbers, agents)

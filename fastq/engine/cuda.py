@@ -120,7 +120,7 @@ class Cuda:
         return int(min(cuda.current_context().get_memory_info().free, 2**50)) // (cls.threads + 1)
 
     @classmethod
-    def arrange(cls, work: str, real: str, numbers: int = 0) -> tuple[Target, Shape]:
+    def arrange(cls, work: str, real: str, numbers: int = 0, agents: int = 0) -> tuple[Target, Shape]:
         return Target(real, 1, "other" if SIMULATED else "cuda"), Shape(1, BLOCK)
 
     def output(self, columns: int, agents: int, dtype: str, target: Array | None = None) -> Columns:

@@ -24,8 +24,8 @@ class Device(Protocol):
         """The memory that one chunk may take, if the device has memory of its own."""
 
     @classmethod
-    def arrange(cls, work: Work, real: str, numbers: int = 0) -> tuple[Target, Shape]:
-        """How to lay agents side by side, if each keeps about this many numbers."""
+    def arrange(cls, work: Work, real: str, numbers: int = 0, agents: int = 0) -> tuple[Target, Shape]:
+        """How to lay agents side by side, if there are this many in all, and each keeps about `numbers`."""
 
     def output(self, columns: int, agents: int, dtype: str, target: Array | None = None) -> Any:
         """Room for an output that is bound for `target`, or that is needed only here."""

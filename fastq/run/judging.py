@@ -27,13 +27,15 @@ class Judge:
         self.world, self.layer, self.real, self.stopped = world, layer, real, stopped
         self.edges, (self.states, self.actions) = world.edges, world.shape
         self.entered = np.where(self.edges.terminal, self.states, self.edges.next_state)
-        self.order = np.argsort(self.entered, kind="stable")  # by the state entered, with terminal ones last
+        self.order = np.argsort(self.entered, kind="stable").astype(
+            np.int32
+        )  # by the state entered, with terminal ones last
         self.fixed = Optima(world, layer.kind, real, stopped)
         self._optima_of = lru_cache(REMEMBERED_OPTIMA)(self._optima)
 
     @cached_property
     def _structure(self) -> dict[str, Any]:
-        sources = self.edges.pair[self.order].astype(np.int64)
+        sources = self.edges.pair[self.order]
         return {
             "states": self.states,
             "actions": self.actions,

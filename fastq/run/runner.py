@@ -152,7 +152,7 @@ class Runner:
             pairs = variant.tables.payoffs.pairs
             outputs = {
                 **outputs,
-                POLICY: device.output(pairs * bool(agents), agents + MOST_LANES, variant.real),
+                POLICY: device.output(pairs * bool(agents), max(agents, 1), variant.real),
             }
         if interpreter := None if self.request.traced else variant.interpreter(cohort):
             job |= interpreter.job

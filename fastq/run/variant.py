@@ -66,11 +66,11 @@ class Variant:
             *(name for name in wanted if name not in ASSESSMENTS),
             *[POLICY] * (bool(self.assessments) and POLICY not in wanted),
         )
-        states, actions = tables.payoffs.shape
+        (states, actions), agents = tables.payoffs.shape, math.prod(grid.shape)
         size = sum(
             math.prod(each.shape(states, actions)) for each in declared(type(config.model), Memory).values()
         )
-        target, shape = device.arrange(config.protocol, self.real, size)
+        target, shape = device.arrange(config.protocol, self.real, size, agents)
         self.training = Training(
             target=target,
             shape=shape,
@@ -85,10 +85,13 @@ class Variant:
         self.layout = Layout(self.training, states)
         self.numbers = Numbers(config, self.training, tables, self.common, grid.by_trial)
         own_problems = bool(varying & {"gamma", REWARDS, CHANCES})
-        self.evaluation = Evaluation(
-            *device.arrange("evaluate", self.real), self.assessments, own_problems, CHANCES in varying
-        )
         self.evaluation_rows = rows_needed(states, actions)
+        self.evaluation = Evaluation(
+            *device.arrange("evaluate", self.real, self.evaluation_rows, agents),
+            self.assessments,
+            own_problems,
+            CHANCES in varying,
+        )
 
     def _told(self, sharing: Sharing, processor: str) -> Task:
         """The more a kernel knows of its world the faster it is, and the fewer worlds it serves."""
