@@ -31,6 +31,21 @@ class Sticky(fastq.Model):
         return delta
 
 
+class Delta(fastq.Model):
+    """A delta rule that is written with no learning rate."""
+
+    kept = fastq.Parameter(0.5, low=0, high=1)
+    q = fastq.Memory("state", "action")
+
+    def choose(self, state):
+        return fastq.softmax(3 * self.q[state])
+
+    def learn(self, step):
+        old = self.q[step.state, step.action]
+        self.q[step.state, step.action] = self.kept * old + (1 - self.kept) * step.reward
+        return step.reward - old
+
+
 COSTS = [0.0, 0.1, 0.25]
 
 

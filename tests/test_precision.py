@@ -5,11 +5,11 @@ import pytest
 import xarray as xr
 
 import fastq
-from fastq import Config, Phase, World, worlds
+from fastq import Blocks, Config, Drift, Phase, World, worlds
 from fastq.models import TD, ActorCritic, Planner, QLambda
 from fastq.request.request import Request
 from tests.helpers import assert_same_bits
-from tests.own_models import Everything, Sticky
+from tests.own_models import Delta, Everything, Sticky
 from tests.programs import precision
 from tests.programs.precision import bandit, maze
 
@@ -46,6 +46,27 @@ class Cautious(Sticky):
         return extent.parameters["alpha"].high < 0.5
 
 
+class Optimist(Sticky):
+    loss = fastq.Parameter(0.1, low=0, high=1)
+
+    def learn(self, step):
+        delta = step.reward - self.q[step.state, step.action]
+        self.q[step.state, step.action] += (self.alpha if delta > 0 else self.loss) * delta
+        return delta
+
+
+class Averaging(Sticky):
+    def learn(self, step):
+        self.last[step.action] += 1
+        delta = step.reward - self.q[step.state, step.action]
+        self.q[step.state, step.action] += delta / self.last[step.action]
+        return delta
+
+
+def arms(*chances, **fields):
+    return Config(world=worlds.bandit(chances), **fields)
+
+
 def cohort(values):
     return xr.DataArray(values, dims="seed")
 
@@ -65,6 +86,31 @@ ORDINARY = [
     *((Config(model=each), {}) for each in (Sticky, Everything, Careful, QLambda, Planner, ActorCritic)),
     *((Config(model=each), {}) for each in (Additive, Myopic)),
     (Config(model=Cautious(stickiness=1e-5)), {}),
+    (arms(0.8, 0.2, model=Optimist(alpha=0.4)), {"loss": [0.1, 0.4]}),
+    (arms(0.8, 0.2, model=Delta(kept=0.7)), {}),
+    (arms(1, 0.95), {}),
+    (arms(0.8, 0.2, num_trials=200), {"alpha": [0.1, 0.5], "p_0": Blocks([0.8, 0.2], every=50)}),
+    (Config(world=worlds.iowa(), alpha=0.2), {}),
+    (
+        Config(world=worlds.two_step(), num_trials=200),
+        {
+            "model": [QLambda(alpha=0.5, lam=1, beta=5), Planner(alpha_model=0.3, weight=1, beta=5)],
+            "p_left_0": Drift(0.025, low=0.25, high=0.75, walks=10),
+        },
+    ),
+    (
+        Config(
+            world=worlds.seek_take(shock=3), steps_per_trial=50, phases=[Phase(start=20, shock_chance=0.5)]
+        ),
+        {"alpha": [0.1, 0.3]},
+    ),
+]
+RUNS_MAKE_TIES = [
+    arms(0.9, 0.8, alpha=0.9, exploration_strategy="boltzmann"),
+    arms(0.01, 0.005, alpha=0.9, num_trials=1000),
+    arms(1, 0.95, model=QLambda(alpha=0.5)),
+    arms(0.99, 0.95, model=Planner(alpha_model=0.9, weight=1)),
+    arms(1, 0.95, model=Delta(), num_trials=200),
 ]
 DELICATE = [
     (Config(), {"alpha": [0.1, 1e-6]}),
@@ -81,6 +127,19 @@ DELICATE = [
     (Config(model=Sticky(alpha=1e-5)), {}),
     (Config(model=Additive(alpha=1e-5)), {}),
     (Config(model=Cautious(alpha=0.6)), {}),
+    *((config, {}) for config in RUNS_MAKE_TIES),
+    (arms(0.8, 0.2, model=Optimist()), {"loss": [0.1, 0.9]}),
+    (arms(0.8, 0.2, model=Delta(kept=0.1)), {}),
+    (arms(0.8, 0.2, model=Averaging), {}),
+    (arms(0.7, 0.6, alpha=0.5), {"p_0": [0.7, 1], "p_1": [0.6, 0.95]}),
+    (arms(0.7, 0.6, alpha=0.5), {"p_0": Blocks([0.7, 1], every=50)}),
+    (arms(0.7, 0.6, alpha=0.5), {"loss_reward": [0, 0.999]}),
+    (arms(0.7, 0.6, alpha=0.5, phases=[Phase(start=20, p_0=1, p_1=0.95)]), {}),
+    (arms(0.7, 0.6, alpha=0.5, phases=[Phase(start=20, win_reward=0)]), {}),
+    (arms(0.7, 0.6, alpha=0.5, phases=[Phase(start=20, natural_reward=0)]), {}),
+    (arms(0.7, 0.6, alpha=0.5, phases=[Phase(start=20, world=worlds.bandit([1, 0.95]))]), {}),
+    (Config(world=worlds.two_step([1, 0.95, 0.4, 0.6]), alpha=0.5), {}),
+    (Config(world=maze(), model=QLambda(alpha=0.5), steps_per_trial=30), {}),  # ties keep its traces alive
 ]
 
 
@@ -160,9 +219,18 @@ def test_what_would_overflow_runs_in_float64(config):
     assert_same_bits(unset, double)
 
 
+def test_a_run_of_wins_leaves_the_arms_in_order():
+    rng, agents, q = np.random.default_rng(0), np.arange(20_000), np.zeros((20_000, 2))
+    for _ in range(100):
+        arm = 1 * (rng.random(len(q)) < 1 / (1 + np.exp(q[:, 0] - q[:, 1])))
+        q[agents, arm] += 0.9 * ((rng.random(len(q)) < np.array([0.9, 0.8])[arm]) - q[agents, arm])
+    found = fastq.simulate(RUNS_MAKE_TIES[0], seeds=len(q), record="q_final").q_final.squeeze().values
+    assert np.mean(found[:, 0] > found[:, 1]) == pytest.approx(np.mean(q[:, 0] > q[:, 1]), abs=0.02)
+
+
 @pytest.mark.parametrize("draw", [precision.wide, precision.edge])
 def test_random_requests_agree_with_float64(draw):
-    configs = [draw(seed, models=[TD], places=[0, 4]) for seed in range(16)]
-    singles = list(filter(precision.is_single, configs))
+    cases = [draw(seed, models=[TD], places=[0, 4]) for seed in range(16)]
+    singles = list(filter(precision.is_single, cases))
     assert len(singles) >= 5
-    assert [(config, found) for config in singles if (found := precision.misses(config))] == []
+    assert [(case, found) for case in singles if (found := precision.misses(case)[0])] == []

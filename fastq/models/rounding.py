@@ -12,6 +12,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 SETTLED = 11  # an error that has shrunk by e to this power is about to be lost to rounding
+FORGOTTEN = 14  # an outcome whose weight has shrunk by e to this power no longer parts two values
+RARE = 5e-4  # a share of agents whose ties move no mean by 0.1%
 VISIBLE = 1e-4  # a share of a value that float32 holds to three digits
 JUDGED = (
     *("alpha", "alpha_negative", "gamma", "initial_q"),
@@ -56,7 +58,25 @@ class Extent(NamedTuple):
     actions: int
     episodic: bool  # some step ends a trial
     noisy: bool  # some action has several outcomes
+    steadiness: float  # the greatest chance that an action has the same outcome twice running
     repeats_a_reward: bool  # two transitions may pay alike
+    reward_gap: float  # between the closest two rewards, as a share of their size
+
+    def shrinkage(self, rate: float) -> float:
+        """The power of e by which an error can shrink in the whole run, at this learning rate."""
+        return -math.log(max(1 - rate, 1e-9)) * self.updates
+
+    def noise_parts_values(self, rate: float) -> bool:
+        """Whether two actions seldom share all the outcomes that float32 recalls, as in a run of wins."""
+        if rate <= 0 or self.steadiness >= 1:
+            return self.steadiness < 1
+        held = (FORGOTTEN + math.log(self.reward_gap)) * self.updates / self.shrinkage(rate)
+        return self.steadiness**held <= RARE
+
+    @property
+    def has_rivals(self) -> bool:
+        """Whether two actions can come to the same value."""
+        return self.repeats_a_reward and self.actions > 1
 
     @property
     def loses(self) -> bool:
@@ -70,18 +90,19 @@ def td_suits_float32(model: Any, extent: Extent) -> bool:
     if not all(isinstance(value, int | float) for value in pinned.values()):
         return False
     spans = {**extent.parameters, **{name: Span.of(value) for name, value in pinned.items()}}
-    first_wins_ties = model.tie_break == "first"
+    # Without noise, only equally good actions tie, and then it matters little which is taken.
+    ties_matter = model.tie_break == "first" or extent.noisy or extent.states == 1
     alpha = Span.around(spans["alpha"], spans["alpha_negative"])
     gamma, start = spans["gamma"], spans["initial_q"]
     surge = spans["initial_dopamine_surge"] if spans["addicted"].high else Span.of(0)
-    paid = Span.around(extent.rewards, surge)
+    paid, steady = Span.around(extent.rewards, surge), not extent.noise_parts_values(alpha.high)
     return (
         min(alpha.least, 1) * paid.least >= VISIBLE * max(paid.most, start.most)
         and _news_arrives(extent, alpha, gamma, has_offset=start.most > 0 or paid.low < 0)
         and not (surge.high and _surge_ties_trials(extent, spans["dopamine_decay_rate"]))
         # Undiscounted errors can sum to the same in every trial.
-        and not (gamma.high > 0.999 and not extent.noisy and (extent.states > 1 or not extent.episodic))
-        and (extent.noisy or not _settles_into_ties(extent, alpha, gamma, start, first_wins_ties))
+        and not (gamma.high > 0.999 and steady and (extent.states > 1 or not extent.episodic))
+        and not (steady and _settles_into_ties(extent, alpha, gamma, start, ties_matter))
     )
 
 
@@ -99,13 +120,12 @@ def _surge_ties_trials(extent: Extent, decay: Span) -> bool:
     return decay.high > 1 - VISIBLE or faded
 
 
-def _settles_into_ties(extent: Extent, alpha: Span, gamma: Span, start: Span, first_wins_ties: bool) -> bool:
+def _settles_into_ties(extent: Extent, alpha: Span, gamma: Span, start: Span, ties_matter: bool) -> bool:
     """Once values stop moving, float32 has ties where float64 still has an order."""
-    shrinkage = -math.log(max(1 - alpha.high, 1e-9)) * extent.updates
+    shrinkage = extent.shrinkage(alpha.high)
     optimistic = start.high > 0 if extent.states > 1 else start.high >= extent.best_reward
     if optimistic or extent.loses:  # errors rise to 0, and peak when they get there
         return shrinkage > SETTLED
     if not extent.episodic:
         return shrinkage * (1 - gamma.low) > SETTLED * extent.states * extent.actions
-    equals = extent.repeats_a_reward and extent.actions > 1 and (first_wins_ties or extent.states == 1)
-    return equals and shrinkage > SETTLED
+    return ties_matter and extent.has_rivals and shrinkage > SETTLED

@@ -16,10 +16,11 @@ from fastq.engine.rules import Rules
 from fastq.models.agent import leader_of
 from fastq.models.declarations import Parameter
 from fastq.models.model import declared
-from fastq.models.rounding import VISIBLE, Extent, Span
+from fastq.models.rounding import SETTLED, VISIBLE, Extent, Span
 from fastq.request.grid import Grid
 from fastq.request.magnitudes import constants, may_overflow, size_of
-from fastq.request.ranges import Ranges
+from fastq.request.ranges import Ranges, gaps_between, least_of, steadiness_of
+from fastq.request.rates import fastest_rate
 from fastq.worlds.world import World
 
 MAX_TERMS = 200  # in a trial's or a rollout's total, to keep it within 1e-5
@@ -56,6 +57,7 @@ class Judge:
     def __init__(self, config: Config, swept: dict[str, Values], ranges: Ranges) -> None:
         self.config, self.swept, self.kind = config, swept, type(config.model)
         self.world, self.ranges = _facts_of(config.task), ranges
+        self.worlds = [self.world, *(_facts_of(phase.world) for phase in config.phases if phase.world)]
         self.parameters = {name: self._parameter(name) for name in declared(self.kind, Parameter)}
 
     def accepts(self, rules: Rules) -> bool:
@@ -69,7 +71,7 @@ class Judge:
             and extent.updates <= MAX_UPDATES
             and extent.trials <= MAX_TRIALS
             and all(span.least >= SMALLEST and span.most <= LARGEST for span in spans)
-            and self._world_is_coarse()
+            and self._world_is_coarse(extent)
             and (speaks_for_itself or self._is_plain(extent, rules))
             and config.model.suits_float32(extent)
         )
@@ -105,6 +107,7 @@ class Judge:
     def _extent(self) -> Extent:
         config, rewards = self.config, list(self._rewards())
         states, actions = config.task.shape
+        ends = [end for spans in rewards for span in spans for end in span[:2]]
         return Extent(
             parameters={
                 name: Span.around(*(each.span for each in values)) for name, values in self.parameters.items()
@@ -116,22 +119,29 @@ class Judge:
             states=states,
             actions=actions,
             episodic=self.world.episodic,
-            noisy=self.world.noisy,
-            repeats_a_reward=self.world.repeats_a_reward or len(rewards) > 1,
+            noisy=any(each.noisy for each in self.worlds),
+            steadiness=self._steadiness(),
+            repeats_a_reward=self.world.repeats_a_reward or self.ranges.merges_rewards or len(rewards) > 1,
+            reward_gap=min(
+                least_of(gaps_between(ends)),
+                self.ranges.reward_gap,
+                *(each.reward_gap for each in self.worlds),
+            ),
         )
 
-    def _world_is_coarse(self) -> bool:
+    def _steadiness(self) -> float:
+        """Chance is no help where its outcomes may pay alike, as in extinction."""
+        repaid = any(self._given(phase, field) for phase in self.config.phases for field in REWARD_FIELDS)
+        if repaid or self.ranges.merges_rewards or any(each.has_twins for each in self.worlds):
+            return 1
+        return max(self.ranges.steadiness or [each.steadiness for each in self.worlds])
+
+    def _world_is_coarse(self, extent: Extent) -> bool:
         """Whether float32 can tell its chances from 0, and its rewards from each other."""
-        config = self.config
-        worlds = [self.world, *(_facts_of(phase.world) for phase in config.phases if phase.world)]
-        ends = [end for spans in self._rewards() for span in spans for end in span[:2]]
-        boost = self._given(config, "natural_reward_boost")[0]
-        likely = all(span.least >= VISIBLE for span in self.ranges.chances)
+        boost = self._given(self.config, "natural_reward_boost")[0]
+        chances = [*self.ranges.chances, *(each.chances for each in self.worlds)]
         return (
-            likely
-            and all(each.coarse for each in worlds)
-            and boost.from_one >= VISIBLE / 10
-            and _are_apart(ends)
+            Span.around(*chances).least >= VISIBLE and min(boost.from_one, extent.reward_gap) >= VISIBLE / 10
         )
 
     def _is_plain(self, extent: Extent, rules: Rules) -> bool:
@@ -141,24 +151,37 @@ class Judge:
             *(each for values in self.parameters.values() for each in values),
         ]
         spans = [extent.rewards, *(each.span for each in numbers)]
-        starts = [size_of(node, extent) for name, node in rules.initial.items() if rules.memories[name]]
-        optimistic = any(start and start >= extent.best_reward for start in starts)
         return (
             extent.states <= PLAIN_STATES
             and all(span.least >= PLAIN_SMALLEST and span.most <= PLAIN_LARGEST for span in spans)
             and all(each.from_one >= PLAIN_GAP for each in numbers)
-            and (extent.noisy or not (optimistic or extent.loses))
+            and not _may_tie(extent, rules)
             and not may_overflow(rules, extent)
         )
+
+
+def _may_tie(extent: Extent, rules: Rules) -> bool:
+    """Whether any model's values can stop moving in float32 while their order still matters."""
+    starts = [size_of(node, extent) for name, node in rules.initial.items() if rules.memories[name]]
+    errors_rise = extent.loses or any(start and start >= extent.best_reward for start in starts)
+    if errors_rise and not extent.noisy:
+        return True
+    if not (errors_rise or (extent.has_rivals and (extent.episodic or extent.noisy or extent.states == 1))):
+        return False
+    rate = fastest_rate(rules, extent.parameters)
+    return extent.shrinkage(rate) > SETTLED and not extent.noise_parts_values(rate)
 
 
 class Facts(NamedTuple):
     """Of a world."""
 
     rewards: list[Span]  # the best, and all
-    coarse: bool
+    reward_gap: float
+    chances: Span
     episodic: bool
     noisy: bool
+    steadiness: float
+    has_twins: bool
     repeats_a_reward: bool
 
 
@@ -166,16 +189,26 @@ class Facts(NamedTuple):
 def _facts_of(world: World) -> Facts:
     edges = world.edges
     rewards = np.unique(edges.reward)
-    least_chance = min(Span.of(edges.probability).least, Span.of(world.start_probabilities).least)
     return Facts(
         rewards=[Span.of(rewards[-1]), Span.of(rewards)],
-        coarse=bool(least_chance >= VISIBLE) and _are_apart(rewards),
+        reward_gap=least_of(gaps_between(rewards)),
+        chances=Span.around(Span.of(edges.probability), Span.of(world.start_probabilities)),
         episodic=bool(edges.terminal.any()),
         noisy=len(edges.pair) > math.prod(world.shape),
+        steadiness=steadiness_of(world, np.bincount(edges.pair, edges.probability**2)),
+        has_twins=_has_twins(world),
         repeats_a_reward=len(rewards) < len(edges.pair),
     )
 
 
-def _are_apart(rewards: Array | list[float]) -> bool:
-    ordered = np.unique(rewards)
-    return bool((ordered[1:] - ordered[:-1] >= VISIBLE / 10 * abs(ordered[1:])).all())
+def _has_twins(world: World) -> bool:
+    """Whether two outcomes of an action teach the same, or two sure actions of a state pay the same."""
+    edges = world.edges
+    sure = (edges.probability == 1) & world.available.ravel()[edges.pair]
+    outcomes = edges.pair, edges.reward, np.where(edges.terminal, -1, edges.next_state)
+    return _repeats_a_row(*outcomes) or _repeats_a_row(edges.pair[sure] // world.shape[1], edges.reward[sure])
+
+
+def _repeats_a_row(*columns: Array) -> bool:
+    order = np.lexsort(columns[::-1])
+    return bool(np.all([np.diff(column[order]) == 0 for column in columns], axis=0).any())

@@ -4,10 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastq.arrays import Array
 from fastq.models.rounding import Span
 from fastq.request.grid import Grid
 from fastq.request.payoffs import payoffs_of
 from fastq.request.schedule import CHANCES, REWARDS, Schedule, varying_fields
+from fastq.worlds.world import World
 
 AT_ONCE, MOST_NUMBERS = 2**20, 2**27
 
@@ -17,6 +19,9 @@ class Ranges(NamedTuple):
 
     rewards: list[Span]  # the best, and all
     chances: list[Span]
+    steadiness: list[float]
+    merges_rewards: bool  # fewer different ones are sometimes paid than at the world's own values
+    reward_gap: float
     numbers: int  # that working them out takes for one cell
 
 
@@ -37,7 +42,7 @@ def ranges_of(grid: Grid, variant: int) -> Ranges:
             f"world: its {payoffs.kinds + entries:,} different numbers would have {stretches:,} values each; "
             f"the limit is {MOST_NUMBERS:,} in all"
         )
-    best, rewards, chances = [], [], []
+    best, rewards, chances, steadiness, merges, gap = [], [], [], [], False, 1.0
     for kind in [REWARDS] * bool(payoffs.of_rewards) + [CHANCES] * bool(payoffs.of_chances):
         swept = grid.cells_of(
             variant, [name for name in grid.numbers if kind in varying_fields(config, [name])]
@@ -48,8 +53,37 @@ def ranges_of(grid: Grid, variant: int) -> Ranges:
                 config, {name: each[first:][:size] if len(each) > 1 else each for name, each in swept.items()}
             )
             if kind == CHANCES:
-                chances += [Span.of(found) for _, _, found in schedule.chances()]
+                for layer, _, found in schedule.chances():
+                    chances.append(Span.of(found))
+                    steadiness.append(steadiness_of(layer.world, (found**2).sum(axis=1)))
             else:
                 rewards.append(Span.of(found := schedule.rewards()))
                 best.append(Span.of(np.max(found, axis=0)))
-    return Ranges([Span.around(*each) for each in (best, rewards) if each], chances, numbers)
+                own = config.task.edges.reward[payoffs.layers[0].examples]
+                gaps = gaps_between(found)
+                merges |= bool((gaps > 0).sum(axis=0).min() + 1 < len(set(own.tolist())))
+                gap = min(gap, least_of(gaps))
+    spans = [Span.around(*each) for each in (best, rewards) if each]
+    return Ranges(spans, chances, steadiness, merges, gap, numbers)
+
+
+def steadiness_of(world: World, repeats: Array) -> float:
+    """From the chance that each action, along the first axis, has the same outcome twice running.
+
+    Where no step ends a trial, a sure action's value moves with those of the noisy ones that follow.
+    """
+    if world.edges.terminal.any():
+        return float(repeats.max())
+    noisiest = repeats.min(axis=0)
+    return float(repeats.max(where=repeats < 1, initial=noisiest.max()))
+
+
+def gaps_between(rewards: Array | list[float]) -> Array:
+    """Between neighbours in size along the first axis, as a share of the larger."""
+    ordered = np.sort(rewards, axis=0)
+    low, high = ordered[:-1], ordered[1:]
+    return (high - low) / np.maximum(np.maximum(-low, high), 1e-300)
+
+
+def least_of(gaps: Array) -> float:
+    return float(gaps.min(where=gaps > 0, initial=1))
