@@ -67,6 +67,16 @@ def arms(*chances, **fields):
     return Config(world=worlds.bandit(chances), **fields)
 
 
+def ring_of_arms(*chances):
+    moves = [
+        {"state": state, "action": arm, "next_state": (state + 1) % 4, "probability": p, "reward": reward}
+        for state in range(4)
+        for arm, chance in enumerate(chances)
+        for p, reward in [(chance, 1), (1 - chance, 0)]
+    ]
+    return World(transitions=moves)
+
+
 def cohort(values):
     return xr.DataArray(values, dims="seed")
 
@@ -138,6 +148,7 @@ DELICATE = [
     (arms(0.7, 0.6, alpha=0.5, phases=[Phase(start=20, win_reward=0)]), {}),
     (arms(0.7, 0.6, alpha=0.5, phases=[Phase(start=20, natural_reward=0)]), {}),
     (arms(0.7, 0.6, alpha=0.5, phases=[Phase(start=20, world=worlds.bandit([1, 0.95]))]), {}),
+    (Config(world=ring_of_arms(0.99, 0.95), alpha=0.9, gamma=0, num_trials=30, protocol="sweep"), {}),
     (Config(world=worlds.two_step([1, 0.95, 0.4, 0.6]), alpha=0.5), {}),
     (Config(world=maze(), model=QLambda(alpha=0.5), steps_per_trial=30), {}),  # ties keep its traces alive
 ]

@@ -75,8 +75,10 @@ class Extent(NamedTuple):
 
     @property
     def has_rivals(self) -> bool:
-        """Whether two actions can come to the same value."""
-        return self.repeats_a_reward and self.actions > 1
+        """Whether two actions can soon come to the same value. On a sure, endless path they are slow to."""
+        return (
+            self.repeats_a_reward and self.actions > 1 and (self.episodic or self.noisy or self.states == 1)
+        )
 
     @property
     def loses(self) -> bool:
@@ -126,6 +128,6 @@ def _settles_into_ties(extent: Extent, alpha: Span, gamma: Span, start: Span, ti
     optimistic = start.high > 0 if extent.states > 1 else start.high >= extent.best_reward
     if optimistic or extent.loses:  # errors rise to 0, and peak when they get there
         return shrinkage > SETTLED
-    if not extent.episodic:
-        return shrinkage * (1 - gamma.low) > SETTLED * extent.states * extent.actions
+    if not extent.episodic and shrinkage * (1 - gamma.low) > SETTLED * extent.states * extent.actions:
+        return True
     return ties_matter and extent.has_rivals and shrinkage > SETTLED

@@ -166,7 +166,7 @@ def _may_tie(extent: Extent, rules: Rules) -> bool:
     errors_rise = extent.loses or any(start and start >= extent.best_reward for start in starts)
     if errors_rise and not extent.noisy:
         return True
-    if not (errors_rise or (extent.has_rivals and (extent.episodic or extent.noisy or extent.states == 1))):
+    if not (errors_rise or extent.has_rivals):
         return False
     rate = fastest_rate(rules, extent.parameters)
     return extent.shrinkage(rate) > SETTLED and not extent.noise_parts_values(rate)
