@@ -78,6 +78,11 @@ class Schedule:
         found = np.where(np.isnan(own), self.parameter(leader) if isinstance(leader, str) else leader, own)
         return found > 0 if getattr(kind, name).is_switch else found
 
+    @property
+    def phase(self) -> Array:
+        """The position of the phase that began last among those in force, or -1."""
+        return self._through_phases(-1, list(range(len(self.config.phases))))
+
     @cached_property
     def world(self) -> Array:
         """The position, in the Config's `worlds`, of the one that is in force."""
