@@ -218,7 +218,7 @@ def test_seeds_in_a_range_are_never_all_loaded(path, tmp_path, monkeypatch):
 
 def test_an_interrupted_store_resumes_where_it_stopped(path, unbroken):
     interrupt(path)
-    with pytest.raises(ValueError, match="unfinished"):
+    with pytest.raises(OSError, match="unfinished"):
         fastq.open(path)
     with pytest.raises((FileNotFoundError, zarr.errors.GroupNotFoundError)):
         xr.open_zarr(path, consolidated=False)

@@ -130,6 +130,11 @@ def values_from(name: str, given: Any, config: Config, seeds: Seeds) -> Any:
         raise ValueError(f"{name}: {error}") from None
 
 
+def digest(axis: xr.DataArray) -> str:
+    """Of the values that a recipe gave, whose last digits can differ on another machine or SciPy."""
+    return hashlib.sha256(np.ascontiguousarray(axis.values, "<f8").data).hexdigest()[:32]
+
+
 def read(name: str, table: Mapping[str, Any]) -> Recipe | None:
     """The recipe that a study file's table names, if any."""
     for kind in (Draw, Blocks, Drift):

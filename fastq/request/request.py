@@ -21,9 +21,11 @@ from fastq.models.running import called_rules
 from fastq.models.tracing import Form, rules_of
 from fastq.request import measures as measuring
 from fastq.request.grid import Grid
+from fastq.request.in_force import values_in_force
 from fastq.request.plain import phase_spans, plain_axis, plain_values
 from fastq.request.precision import enough_precision
 from fastq.request.ranges import ranges_of
+from fastq.request.recipes import Recipe, digest
 from fastq.request.seeds import check_seeds
 from fastq.request.settings import settings_of
 from fastq.request.variables import BEHAVIOUR, DIMS, check_names, check_reducible, variables_of
@@ -50,6 +52,7 @@ class Request:
         self.traced = traced
         self.seeds = check_seeds(seeds)
         self.grid = Grid(config, self.seeds, {} if sweep is None else sweep)
+        self.recipes = {name: each for name, each in (sweep or {}).items() if isinstance(each, Recipe)}
         self.variables = variables_of({type(variant.model): None for variant in self.grid.variants})
         for name in self.grid.config.declarations.keys() & {*self.variables, *DIMS, *READY_MADE}:
             raise ValueError(f"the name of the parameter {name!r} is taken by a variable; choose another")
@@ -62,6 +65,7 @@ class Request:
         )
         dims = dict.fromkeys(dim for name in self.wanted for dim in self.variables[name].dims)
         self.kernel_labels = {dim: self._shared_labels(dim) for dim in dims}
+        self.swept_coords = self._swept_coords()
         self.measure_settings = settings_of(self.grid, self.measures, self.variables)
         self.settle({name: each.form for name, each in self.measures.items() if each.form})
         self.dtype: str = config.dtype or enough_precision(self.grid, self.rules, self.ranges)
@@ -193,17 +197,27 @@ class Request:
         """The result's bytes."""
         return sum(array.nbytes for array in self.arrays.values())
 
+    def _swept_coords(self) -> dict[Any, Any]:
+        """The sweep's labels. A field that is given by trial has the values that are in force."""
+        grid = self.grid
+        in_force = {name: values_in_force(grid.config, grid.axes, name) for name in grid.by_trial}
+        return grid.coords | {name: (each.dims, each.values) for name, each in in_force.items()}
+
+    @cached_property
+    def recipe_digests(self) -> dict[str, str]:
+        return {name: digest(self.grid.axes[name]) for name in self.recipes}
+
     @property
     def coords(self) -> dict[str, Any]:
         has_seeds = self.record or any("seed" in axis.dims for axis in self.grid.axes.values())
-        return self.grid.coords | ({"seed": pd.Index(self.seeds)} if has_seeds else {}) | self.labels
+        return self.swept_coords | ({"seed": pd.Index(self.seeds)} if has_seeds else {}) | self.labels
 
     @cached_property
     def _plain_config(self) -> dict[str, Any]:
         return self.config.to_dict()
 
-    def to_dict(self) -> dict[str, Any]:
-        """The request as a study file or a result's attributes hold it."""
+    def to_dict(self, *, listed: bool = False) -> dict[str, Any]:
+        """The request as a study file or a result's attributes hold it; if `listed`, with recipes' values."""
         seeds: Any = self.seeds
         if not isinstance(seeds, range):
             seeds = plain_values(seeds)
@@ -216,7 +230,12 @@ class Request:
             "record": list(self.record),
             "reduce": list(self.reduce),
             "config": self._plain_config,
-            "sweep": {name: plain_axis(name, axis) for name, axis in self.grid.axes.items()},
+            "sweep": {
+                name: self.recipes[name].model_dump(mode="json", exclude_none=True)
+                if name in self.recipes and not listed
+                else plain_axis(name, axis)
+                for name, axis in self.grid.axes.items()
+            },
         }
 
 

@@ -20,7 +20,9 @@ from fastq.version import __version__
 def pack(request: Request, device: str) -> tuple[Any, ...]:
     """The arguments of `Remote`."""
     measures = {name: _pickled(name, each) for name, each in request.measures.items()}
-    return (Packed(request.to_dict(), request.models, request.rules, measures, device, __version__),)
+    return (
+        Packed(request.to_dict(listed=True), request.models, request.rules, measures, device, __version__),
+    )
 
 
 def _pickled(name: str, measure: Any) -> bytes:

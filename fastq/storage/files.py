@@ -28,6 +28,10 @@ class NoRoom(OSError):
     """A result would not fit on the disk."""
 
 
+class Unfinished(OSError, ValueError):
+    """A store whose run has not ended, which can be neither used nor taken for a result."""
+
+
 class Damaged(OSError):
     """A saved result is not as it was written."""
 

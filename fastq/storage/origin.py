@@ -16,13 +16,16 @@ import xarray as xr
 from fastq.arrays import Array
 from fastq.config import Config
 from fastq.request.axes import labels_of
+from fastq.request.in_force import limits_of, phase_in_force
 from fastq.request.measures import in_order
+from fastq.request.recipes import Recipe
 from fastq.request.request import Request
 from fastq.request.seeds import Seeds, are_same, as_array
-from fastq.storage.provenance import recorded_arguments
+from fastq.storage.provenance import changed_recipes, recorded_arguments
 from fastq.storage.replay import as_it_ran
 
 Setting = TypeVar("Setting")
+RECIPE_ROUNDING = 1e-9  # as a share of its largest value, by which a recipe may differ between machines
 
 
 class JoinedError(ValueError):
@@ -64,8 +67,36 @@ def request_of(result: xr.Dataset) -> dict[str, Any]:
             labelled = [dim for dim in axis.dims if dim in request.grid.axes[name].indexes and dim != "trial"]
             arguments["sweep"][name] = axis.assign_coords({dim: result[dim].values for dim in labelled})
     config = request.config.replace(**fixed) if fixed else arguments["config"]
+    for name, recipe in request.recipes.items():
+        if (
+            name in kept
+            and name not in fixed
+            and _gives(recipe, name, config, seeds, arguments["sweep"][name])
+        ):
+            arguments["sweep"][name] = recipe
+    for name in changed_recipes(result, request):
+        if name not in kept or not _holds_all(result, name, kept[name]):
+            warnings.warn(
+                f"{name}: its recipe gives other values here than it gave this result, which no longer "
+                "holds them all; a new run may differ",
+                stacklevel=2,
+            )
     config, added = as_it_ran(_quietly(arguments | {"config": config}).grid, result.attrs["fastq_format"])
     return arguments | {"config": config, "sweep": arguments["sweep"] | added}
+
+
+def _gives(recipe: Recipe, name: str, config: Config, seeds: Seeds, values: xr.DataArray) -> bool:
+    try:
+        return recipe.values(name, config, seeds).equals(values)
+    except ValueError:  # the selection's own value is not one that a drift can start from
+        return False
+
+
+def _holds_all(result: xr.Dataset, name: str, axis: xr.DataArray) -> bool:
+    """Whether the result's coordinate has a value for each of the field's, in the same place."""
+    if name not in result.coords or dict(result[name].sizes) != dict(axis.sizes):
+        return False
+    return "trial" not in axis.dims or np.array_equal(result["trial"], np.arange(axis.sizes["trial"]))
 
 
 def _measures_for(names: list[str], request: Request) -> dict[str, Any]:
@@ -83,7 +114,11 @@ def _in_every_trial(result: xr.Dataset, request: Request, name: str) -> xr.DataA
         labels = request.seeds if dim == "seed" else asked[dim][1] if dim in request.grid.axes else asked[dim]
         places = pd.Index(labels).get_indexer(np.atleast_1d(result[dim].values))
         axis = axis.isel({dim: places.reshape(result[dim].shape)})
-    return xr.DataArray(axis.values, dims=axis.dims)
+    values = axis.values
+    if name in changed_recipes(result, request) and _holds_all(result, name, axis):
+        used = result[name].transpose(*axis.dims).values
+        values = np.where(np.isnan(used), values, used)
+    return xr.DataArray(values, dims=axis.dims)
 
 
 def recorded(result: xr.Dataset) -> Request:
@@ -108,16 +143,24 @@ class Origin:
         _check_dims(result, request)
         _check_labels(result, request)
         axes = request.grid.axes
-        kept = {name: _values(result[name], axis) for name, axis in axes.items() if name in result.coords}
+        labelled = [name for name in axes if name in result.coords and name not in request.grid.by_trial]
+        kept = {name: _values(result[name], axes[name]) for name in labelled}
         kept |= {name: _in_every_trial(result, request, name) for name in request.grid.by_trial}
         lost = {name: axis for name, axis in axes.items() if name not in kept}
         return cls(request, kept_seeds(result, request.seeds), kept, lost)
 
-    def at(self, place: Mapping[Hashable, int]) -> Self:
+    def at(self, place: Mapping[Any, Any]) -> Self:
         """The origin of `result.isel(place)`, for its settings."""
         return replace(
             self, kept={name: axis.isel(place, missing_dims="ignore") for name, axis in self.kept.items()}
         )
+
+    def phases(self, trials: Array) -> xr.Variable | None:
+        """Each agent's phase in these trials, by position; none without phases, or if labels do not say."""
+        config = self.request.config
+        if not config.phases or self.lost.keys() & limits_of(config):
+            return None
+        return phase_in_force(config, self.kept, trials)
 
     def values(self, field: str, unswept: Any) -> Array:
         """The distinct values that a field takes, or none if the result no longer says."""
@@ -169,7 +212,7 @@ def _check_dims(result: xr.Dataset, request: Request) -> None:
 
 
 def _check_labels(result: xr.Dataset, request: Request) -> None:
-    config, asked = request.config, request.grid.coords
+    config, asked = request.config, request.swept_coords
     for name in map(str, result.coords):
         if name == "seed" or name in request.labels:
             continue
@@ -188,8 +231,19 @@ def _check_labels(result: xr.Dataset, request: Request) -> None:
             raise JoinedError(f"has the label {name} = {labels.item()!r} (if it is only a note, drop it)")
         else:
             continue
-        if (foreign := labels.ravel()[~pd.Index(labels.ravel()).isin(known.ravel())]).size:
+        if np.array_equal(labels, known):  # far quicker, for a value in each trial of each agent
+            continue
+        foreign = labels.ravel()[~pd.Index(labels.ravel()).isin(known.ravel())]
+        if foreign.size and changed_recipes(result, request) and known.dtype == float:
+            foreign = _beyond_rounding(foreign, np.unique(known[~np.isnan(known)]))
+        if foreign.size:
             raise JoinedError(f"has {name} = {foreign[:1].item()!r}, which was not asked for")
+
+
+def _beyond_rounding(values: Array, known: Array) -> Array:
+    """Those of the values that are near to none of the known ones, which are sorted."""
+    slack = RECIPE_ROUNDING * abs(known).max()
+    return values[np.searchsorted(known, values - slack) == np.searchsorted(known, values + slack, "right")]
 
 
 def _label(value: Any) -> Array:

@@ -19,12 +19,19 @@ def describe(request: Request, device: str) -> dict[str, Any]:
     libraries = {module.__name__: module.__version__ for module in (numba, np, xr)}
     versions = {"fastq": __version__, "streams": STREAMS, "device": device} | libraries
     measures = {name: each.describe() for name, each in request.measures.items()}
+    extras = {"measures": measures, "recipes": request.recipe_digests}
     return {
         "fastq_format": FORMAT,
         "request": pydantic_core.to_json(request.to_dict()).decode(),
         "models": pydantic_core.to_json(request.models).decode(),
         "versions": pydantic_core.to_json(versions).decode(),
-    } | ({"measures": pydantic_core.to_json(measures).decode()} if measures else {})
+    } | {name: pydantic_core.to_json(each).decode() for name, each in extras.items() if each}
+
+
+def changed_recipes(result: xr.Dataset, recorded: Request) -> list[str]:
+    """The fields whose recipes give other values here than they gave the result."""
+    then = pydantic_core.from_json(result.attrs.get("recipes", "{}"))
+    return [name for name, now in recorded.recipe_digests.items() if then.get(name) != now]
 
 
 def traceable(result: xr.Dataset) -> xr.Dataset:

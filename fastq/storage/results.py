@@ -15,9 +15,9 @@ from fastq.models import naming
 from fastq.request.request import Request
 from fastq.request.seeds import are_same
 from fastq.storage import format1
-from fastq.storage.files import GROUP, MANIFEST, UNFINISHED, Damaged, local_path, read_metadata
+from fastq.storage.files import GROUP, MANIFEST, UNFINISHED, Damaged, Unfinished, local_path, read_metadata
 from fastq.storage.lazy import Watched, identity_of, lazy, seed_index
-from fastq.storage.provenance import models_of, recorded_arguments, traceable
+from fastq.storage.provenance import changed_recipes, models_of, recorded_arguments, traceable
 from fastq.version import STREAMS, check_format
 
 
@@ -31,13 +31,20 @@ def open(path: str | os.PathLike[str]) -> xr.Dataset:
         raise FileNotFoundError(f"{path} does not exist")
     if is_unfinished(path):
         if format1.unfinished_attrs(path):
-            raise ValueError(f"{path} is unfinished: it {format1.CANNOT_RESUME}")
-        raise ValueError(f"{path} is unfinished; the call or command that began it will resume it")
+            raise Unfinished(f"{path} is unfinished: it {format1.CANNOT_RESUME}")
+        raise Unfinished(f"{path} is unfinished; the call or command that began it will resume it")
     return _open_store(path) if is_store(path) else _open_other(path)
 
 
 def is_unfinished(path: Path) -> bool:
     return (path / UNFINISHED).is_dir() and not (path / GROUP).exists()
+
+
+def surviving_attrs(path: Path) -> dict[str, Any]:
+    """A damaged store's attributes, from either of their two copies."""
+    from fastq.storage.manifest import Manifest
+
+    return found.attrs if (found := Manifest.load(path)) else read_metadata(path).get("attributes", {})
 
 
 def is_store(path: Path) -> bool:
@@ -120,14 +127,18 @@ def check_same(path: Path, saved: xr.Dataset, request: Request, *, may_grow: boo
         )
     earlier = Request(**recorded_arguments(saved))
     there, here = earlier.to_dict(), request.to_dict()
-    if may_grow and are_same(request.seeds[: len(earlier.seeds)], earlier.seeds):
-        here["seeds"] = there["seeds"]
+    shared = min(len(earlier.seeds), len(request.seeds))
+    if are_same(request.seeds[:shared], earlier.seeds[:shared]):
+        if may_grow and shared == len(earlier.seeds):
+            here["seeds"] = there["seeds"]
         for name, axis in earlier.grid.axes.items():
-            grown = request.grid.axes.get(name)
+            # The values of a recipe that has changed are no longer known here.
+            grown = None if name in changed_recipes(saved, earlier) else request.grid.axes.get(name)
             if (
                 grown is not None
                 and "seed" in grown.dims
-                and axis.equals(grown.head(seed=len(earlier.seeds)))
+                and "seed" in axis.dims
+                and axis.head(seed=shared).equals(grown.head(seed=shared))
             ):
                 here["sweep"][name] = there["sweep"][name]
     if differences := _differences(there, here):
@@ -137,6 +148,11 @@ def check_same(path: Path, saved: xr.Dataset, request: Request, *, may_grow: boo
                 f"choose another path, or set dtype={earlier.dtype!r} to go on with this one"
             )
         raise FileExistsError(f"{path} holds a different request: {'; '.join(differences[:5])}")
+    for name in changed_recipes(saved, earlier):
+        raise FileExistsError(
+            f"{path} was made when the recipe for {name} gave other values, as it can with another "
+            "machine or version of SciPy; choose another path"
+        )
     described = models_of(saved)
     for name, description in request.models.items():
         # A built-in model changes only with the random streams.

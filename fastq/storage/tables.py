@@ -49,7 +49,8 @@ def _spelled(column: pd.Series) -> Any:
     if not isinstance(column.dtype, pd.CategoricalDtype):
         return column
     names = [name if NEGATIVE.fullmatch(str(name)) else as_text(name) for name in column.cat.categories]
-    return pd.Series(np.array(names, object)[column.cat.codes], dtype=object)
+    # The code of a missing value is -1.
+    return pd.Series(np.array([*names, None], object)[column.cat.codes], dtype=object)
 
 
 def _write_parquet(path: Path, parts: Parts) -> None:

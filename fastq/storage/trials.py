@@ -22,8 +22,8 @@ STEPS_A_PART = 2**19
 def trials(result: xr.Dataset) -> pd.DataFrame:
     """A row for each step that an agent took, from a result that was run with `record="step_*"`.
 
-    The columns are the sweep's labels, `seed`, `trial`, `step`, `state`, `action`, `reward`,
-    `next_state`, `drug`, `natural`, `terminal` and, if it was recorded, `rpe`.
+    The columns are the sweep's labels, `seed`, `trial`, `step`, `phase` if there are phases, `state`,
+    `action`, `reward`, `next_state`, `drug`, `natural`, `terminal` and, if it was recorded, `rpe`.
     """
     return pd.concat(TrialTable(result), ignore_index=True)
 
@@ -46,7 +46,8 @@ class TrialTable:
         self.sizes = {dim: traces.sizes.get(dim, 1) for dim in self.dims}
         if not all(self.sizes.values()):
             raise ValueError("the selection is empty")
-        self.tasks, self.task_numbers = _tasks(Origin.of(traces))
+        self.origin = Origin.of(traces)
+        self.tasks, self.task_numbers = _tasks(self.origin)
         states, actions = ([task.labels[axis] for task in self.tasks] for axis in range(2))
         self.names = {"state": _Names(states), "action": _Names(actions), "next_state": _Names(states)}
         # A design's dimension has no labels, and its positions tell apart cells whose values are the same.
@@ -77,12 +78,18 @@ class TrialTable:
             steps |= self._infer(missing, steps, tasks, self._following(traces["state"])[real])
 
         columns: dict[str, Any] = {}
+        phases = self.origin.at(region).phases(np.atleast_1d(self.traces["trial"])[region["trial"]])
+        taken = COLUMNS if phases is None else (*COLUMNS, "phase")
         for name, (variable, categories) in self.labels.items():
             values = spread(variable)[real]
-            columns[f"sweep_{name}" if name in COLUMNS else name] = (
+            columns[f"sweep_{name}" if name in taken else name] = (
                 values if categories is None else pd.Categorical.from_codes(values, categories)
             )
         columns |= {dim: spread(self.traces.variables[dim])[real] for dim in PLACES}
+        if phases is not None:
+            positions = np.broadcast_to(phases.set_dims(self.dims).values, real.shape)[real]
+            known = [phase.name for phase in self.origin.request.config.phases]
+            columns["phase"] = pd.Categorical.from_codes(positions, pd.Index(known))
         steps |= {name: names.of(tasks, steps[name]) for name, names in self.names.items()}
         return pd.DataFrame(columns | {name: steps[name] for name in COLUMNS if name in steps}, copy=False)
 
