@@ -12,9 +12,9 @@ import xarray as xr
 from fastq.arrays import Array
 from fastq.compiler.errors import Line
 from fastq.request.fingerprints import is_library
-from fastq.request.measures import Form, MeasureError, as_index, mistake
+from fastq.request.measures import COMMON_STATE, Form, MeasureError, as_index, mistake
 from fastq.request.request import Request
-from fastq.request.variables import Variable
+from fastq.request.variables import Variable, holds_codes
 from fastq.run.mixing import Answered, Inputs
 from fastq.storage.tiling import Region, shape_of
 
@@ -27,7 +27,7 @@ EACH_ALONE = (
 class Measurer:
     def __init__(self, request: Request) -> None:
         self.request, self.dims = request, tuple(request.grid.sizes)
-        labels = request.grid.coords | {"seed": pd.Index(request.seeds)} | request.kernel_labels
+        labels = request.swept_coords | {"seed": pd.Index(request.seeds)} | request.kernel_labels
         self.labels = xr.Dataset(request.measure_settings, labels)
 
     def forms(self, region: Region, values: Mapping[str, Array]) -> dict[str, Form]:
@@ -69,7 +69,7 @@ class Measurer:
         function = self.request.measures[name].function
         assert function
         try:
-            return function(**{need: _read_only(each) for need, each in inputs.items()})
+            return function(**{need: _argument(need, each) for need, each in inputs.items()})
         except MemoryError:
             raise
         except Exception as error:
@@ -115,7 +115,8 @@ class Measurer:
             labels[dim] = as_index(answer.indexes[dim] if dim in answer.xindexes else unlabelled)
             if not (len(labels[dim]) and labels[dim].is_unique):
                 raise mistake(name, f"needs one label or more along {dim!r}, and each only once")
-        attrs = {"long_name": name, "units": "1", "description": f"A measure of {', '.join(measure.needs)}"}
+        units = "1" if answer.dtype == bool else ""  # "1" marks a share
+        attrs = {"long_name": name, "units": units, "description": f"A measure of {', '.join(measure.needs)}"}
         if measure.is_ready_made:
             attrs["description"] = measure.function.__doc__ or ""
         long_name, units, description = (str(answer.attrs.get(*item)) for item in attrs.items())
@@ -140,6 +141,41 @@ def _change(expected: Form, found: Form) -> str:
         return f"has the dimensions {before.dims} for some agents and {now.dims} for others"
     changed = [dim for dim, labels in expected.labels.items() if not labels.equals(found.labels[dim])]
     return f"its labels along {changed[0]!r} differ between agents" if changed else ""
+
+
+class _Codes(xr.DataArray):
+    """Positions, which NumPy would find unequal to any name without a word."""
+
+    __slots__ = ()
+
+    def __eq__(self, other: Any) -> Any:
+        return super().__eq__(self._no_text(other))
+
+    def __ne__(self, other: Any) -> Any:
+        return super().__ne__(self._no_text(other))
+
+    def isin(self, test_elements: Any) -> Any:
+        return super().isin(self._no_text(test_elements))
+
+    def _no_text(self, other: Any) -> Any:
+        given = np.ravel(list(other) if isinstance(other, set | frozenset) else other)
+        texts = (
+            [each for each in given.tolist() if isinstance(each, str)] if given.dtype.kind in "OUT" else []
+        )
+        if texts and self.dtype.kind in "iuf":
+            kind = "action" if self.name == "step_action" else "state"
+            raise TypeError(
+                f"{self.name or 'this'} holds positions, which never equal {texts[0]!r}; compare it with "
+                f"world.{kind}_labels.index({texts[0]!r})"
+            )
+        return other
+
+
+def _argument(name: str, array: xr.DataArray) -> xr.DataArray:
+    own = _read_only(array)
+    if holds_codes(name) or name == COMMON_STATE:
+        own.__class__ = _Codes
+    return own
 
 
 def _read_only(array: xr.DataArray) -> xr.DataArray:
