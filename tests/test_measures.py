@@ -178,7 +178,8 @@ def test_a_store_grows_and_knows_its_measures(tmp_path, cli):
     assert json.loads(grown.attrs["measures"])["late"]["source"].startswith("lambda doses: doses.isel(")
     status, shown, _ = cli("show", store, "--csv", "summary.csv")
     assert status == 0 and "late" in shown and "block" in (tmp_path / "summary.csv").read_text()
-    assert "cannot hold the measure" in cli("show", store, "--study", "again.toml")[2]
+    assert cli("show", store, "--study", "again.toml")[0] == 0
+    assert "my_file.py is no file" in cli("run", "again.toml", "--dry-run")[2]
     program = "import fastq, sys\ntry: fastq.simulate(**fastq.request_of(fastq.open(sys.argv[1])))\n"
     assert "pass its function again" in python("-c", program + "except ValueError as e: print(e)", store)
 

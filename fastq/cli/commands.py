@@ -23,7 +23,8 @@ from rich.filesize import decimal
 from rich.table import Table
 
 import fastq
-from fastq.cli.study import own_measures, read_study, write_study
+from fastq.cli.study import read_study, write_study
+from fastq.cli.synopsis import synopsis
 from fastq.engine.device import DEVICES
 from fastq.request.phases import check_labels_hold
 from fastq.request.request import Request
@@ -32,7 +33,7 @@ from fastq.run.sampling import try_measures
 from fastq.storage import files, format1, origin, results, tables
 from fastq.storage.trials import TrialTable
 
-MOST_ROWS, MOST_LINES = 40, 80
+MOST_ROWS = 48
 NETCDF_ENDINGS = (".nc", ".nc4", ".netcdf")
 
 
@@ -145,33 +146,32 @@ def run(
 @click.option("--csv", type=PATH, help="Write the whole summary table to this file.")
 @click.option("--study", type=PATH, help="Write the study file that runs this again.")
 @click.option("--trials", type=PATH, help="Write a row for each step to this .csv or .parquet file.")
-def show(path: Path, csv: Path | None, study: Path | None, trials: Path | None) -> None:
+@click.option(
+    "--over", multiple=True, metavar="START:END", help="Average histories over these trials, as in 35:40."
+)
+def show(path: Path, csv: Path | None, study: Path | None, trials: Path | None, over: Sequence[str]) -> None:
     """Print a saved result's request, progress and summary."""
-    from fastq.cli.overview import summary_table
+    from fastq.cli import summary
     from fastq.storage.progress import survey
 
+    spans = list(map(summary.read_span, over))
     if trials:
         tables.writer_for(trials)
     for target in (csv, study, trials):
         if target and not target.exists():
             files.check_writable(target)
     unfinished = results.is_unfinished(path)
-    result, done = survey(path) if unfinished else (fastq.open(path), None)
     try:
-        request = Request(**fastq.request_of(result))
-    except origin.JoinedError as error:
-        if study:
+        result, done = survey(path) if unfinished else (fastq.open(path), None)
+    except files.Damaged as damage:
+        if not (study and "request" in (attrs := results.surviving_attrs(path))):
             raise
-        click.echo(f"No request is shown: {error}.")
-    else:
-        lines = write_study(request).splitlines()
-        click.echo(
-            "\n".join([line[:200] for line in lines[:MOST_LINES]] + ["…"] * (len(lines) > MOST_LINES)) + "\n"
-        )
-        if study and (own := own_measures(request)):
-            raise ValueError(f"--study: a study file cannot hold the measure {own[0]!r}; run it from Python")
-        if study:
-            files.write_new(study, write_study(request))
+        _show_request(xr.Dataset(attrs=attrs), study)
+        if csv or trials:
+            raise
+        click.echo(damage)
+        return
+    if _show_request(result, study):
         if format1.unfinished_attrs(path):
             raise ValueError(f"{path} {format1.CANNOT_RESUME}")
         click.echo(_progress(result, done))
@@ -182,14 +182,29 @@ def show(path: Path, csv: Path | None, study: Path | None, trials: Path | None) 
     if trials:
         tables.write_table(trials, TrialTable(result))
         click.echo(f"The trials are in {trials}")
-    table = summary_table(result)
-    shown = table.head(MOST_ROWS).drop(columns=["median", "iqm"], errors="ignore").dropna(axis=1, how="all")
-    if len(table):
+    summaries = summary.summarise(result, spans)
+    if summaries:
+        shown, notes = summary.for_screen(summaries, MOST_ROWS)
         _print_table(shown, "Over seeds, with 95% intervals")
-    if len(table) > MOST_ROWS:
-        click.echo(f"{len(table) - MOST_ROWS:,} more rows; --csv writes them all")
+        click.echo("".join(f"{note}\n" for note in notes), nl=False)
     if csv:
-        files.write_new(csv, files.as_csv(table))
+        files.write_new(csv, files.as_csv(summary.as_table(summaries)))
+
+
+def _show_request(result: xr.Dataset, study: Path | None) -> bool:
+    """Print it, and write it as a study. A joined result has none."""
+    try:
+        request = Request(**fastq.request_of(result))
+    except origin.JoinedError as error:
+        if study:
+            raise
+        click.echo(f"No request is shown: {error}.")
+        return False
+    click.echo(synopsis(request) + "\n")
+    if study:
+        files.write_new(study, write_study(request))
+        click.echo(f"The study is in {study}")
+    return True
 
 
 def _progress(result: xr.Dataset, done: int | None) -> str:
