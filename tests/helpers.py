@@ -3,6 +3,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+from fastq.cli.summary import as_table, summarise
 from fastq.models import TD
 from fastq.request.variables import variables_of
 
@@ -34,3 +35,7 @@ def assert_same_bits(left, right):
         assert (left[name].dims, left[name].dtype) == (right[name].dims, right[name].dtype), name
         # NaN is compared as NaN, because processors differ in the bits that they give it.
         assert left[name].fillna(-7).values.tobytes() == right[name].fillna(-7).values.tobytes(), name
+
+
+def summary_table(result):
+    return as_table(summarise(result))

@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from fastq import stats
-from fastq.cli.overview import summary_table
 from fastq.stats import intervals, ranks, reading
+from tests.helpers import summary_table
 
 
 def in_short_runs(function, *arguments):

@@ -9,7 +9,7 @@ import xarray as xr
 
 import fastq
 from fastq import Config, plot, stats
-from fastq.cli.overview import summary_table
+from tests.helpers import summary_table
 
 FINDERS = {"config": Config.published(if_natural=True, natural_onset=0), "sweep": {"alpha": [0.1, 0.3]}}
 

@@ -7,8 +7,7 @@ import xarray as xr
 
 import fastq
 from fastq import Config, Phase, plot, stats
-from fastq.cli.overview import summary_table
-from tests.helpers import assert_same_bits
+from tests.helpers import assert_same_bits, summary_table
 
 CONFIG = Config(if_natural=True, num_trials=30, phases=[Phase(name="relapse", start=20, drug_reward=3)])
 OTHER = CONFIG.replace(relapse_start=10, rollout_steps=7, num_trials=40, drug_reward=2)

@@ -11,6 +11,8 @@ import xarray as xr
 import fastq
 from fastq import Blocks, Config, Draw, Drift, Phase, World
 from fastq.request import recipes
+from fastq.stats import reading
+from tests.helpers import summary_table
 
 STEP = {"state": "box", "action": "press", "reward": "-cost", "terminal": True}
 BOX = Config(world=World(transitions=[STEP], parameters={"cost": 0.3}), num_trials=12)
@@ -97,6 +99,14 @@ def test_show_goes_by_phase(cli):
     run(PHASED, record=[], reduce=["reward"], store="c.zarr")
     assert cli("show", "c.zarr", "--csv", "c.csv")[0] == 0
     assert pd.read_csv("c.csv").set_index("mean over")["mean"].to_dict() == pytest.approx(expected)
+
+
+def test_phases_of_each_agent_are_averaged_some_seeds_at_a_time(monkeypatch):
+    monkeypatch.setattr(reading, "READ_VALUES", 100)
+    starts = np.array([1, 2, 3, 4, 1, 2, 3])
+    sweep = {"cost": Blocks(range(12), every=1), "free_start": xr.DataArray(starts, dims="seed")}
+    table = summary_table(run(PHASED, seeds=7, sweep=sweep)).set_index("mean over")
+    assert table["mean"]["before any phase"] == pytest.approx(-((starts - 1) / 2).mean())
 
 
 def test_show_covers_the_short_dimensions_and_says_what_it_cut(cli):

@@ -36,6 +36,7 @@ def test_against_the_reference(config):
     alphas = xr.DataArray([0.2, 0.6], dims="seed")
     sweep = {"epsilon": [0.1, 0.8], "alpha": alphas}
     table = fastq.trials(fastq.simulate(config, seeds=[7, 3], sweep=sweep, record="step_*"))
+    table = table.drop(columns=["phase"] if config.phases else [])
     assert list(table) == ["epsilon", "alpha", "seed", "trial", "step", *PARTS]
     expected = [
         (epsilon, alpha, *row)

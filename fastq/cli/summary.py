@@ -3,15 +3,18 @@
 import math
 import re
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
 from fastq import stats
+from fastq.arrays import Array
 from fastq.request.in_force import OUTSIDE
 from fastq.request.variables import VARIABLES
 from fastq.stats import meaning, reading
+from fastq.storage.lazy import lazy
 from fastq.storage.origin import JoinedError, Origin
 
 STATISTICS = (stats.FOUND, *stats.SUMMARY)
@@ -133,7 +136,7 @@ def _reduced(result: xr.Dataset, name: str, stretches: Stretches) -> xr.Dataset:
     mean = result[f"{name}_mean"]
     if stretches and not any("seed" in each.dims for each in stretches.values()):
         # The SD of an average over trials does not follow from the trials' own.
-        return xr.Dataset({"mean": _by_stretch(mean, stretches)})
+        return xr.Dataset({"mean": _by_stretch(mean, stretches).compute()})
     parts = [part for part in ("mean", "sd") if f"{name}_{part}" in result]
     summary = xr.Dataset({part: _last_trial(result[f"{name}_{part}"]) for part in parts})
     if meaning.is_censored(mean):
@@ -143,18 +146,33 @@ def _reduced(result: xr.Dataset, name: str, stretches: Stretches) -> xr.Dataset:
 
 
 def _by_stretch(values: xr.DataArray, stretches: Stretches) -> xr.DataArray:
-    """Each agent's mean over each stretch, read some seeds at a time."""
-    parts, done = [], 0
-    for part in reading.some_seeds(values) if "seed" in values.dims else [values]:
-        seeds, loaded = slice(done, done := done + part.sizes.get("seed", 0)), part.variable.astype(float)
-        inside = (each.isel(seed=seeds, missing_dims="ignore") for each in stretches.values())
-        parts.append(xr.Variable.concat([loaded.where(each).mean("trial") for each in inside], OVER))
-    means = xr.Variable.concat(parts, "seed") if len(parts) > 1 else parts[0]
+    """Each agent's mean over each stretch, worked out as it is read, so that memory stays flat."""
+    sizes = dict(
+        (OVER, len(stretches)) if dim == "trial" else (dim, size) for dim, size in values.sizes.items()
+    )
+
+    def read(picks: Sequence[Any]) -> Array:
+        place = dict(zip(sizes, picks, strict=True))
+        chosen = np.arange(len(stretches))[place.pop(OVER)]
+        inside = [list(stretches.values())[each].isel(place, missing_dims="ignore") for each in chosen]
+        means = _means(values.variable.isel(place), inside)
+        return means.transpose(*sizes).values
+
     coords = {
         name: each for name, each in values.coords.variables.items() if not {"trial", "seed"} & {*each.dims}
     }
-    ordered = means.transpose(*(OVER if dim == "trial" else dim for dim in values.dims))
-    return xr.DataArray(ordered, coords | {OVER: list(stretches)}, name=values.name, attrs=values.attrs)
+    empty = xr.Variable(sizes, np.broadcast_to(0.0, tuple(sizes.values())), values.attrs)
+    return xr.DataArray(lazy(empty, read), coords | {OVER: list(stretches)}, name=values.name)
+
+
+def _means(history: xr.Variable, stretches: list[xr.Variable]) -> xr.Variable:
+    """Reads some seeds at a time."""
+    parts, seeds = [], history.sizes.get("seed", 1)
+    for (run,) in reading.cover([seeds], reading.READ_VALUES // 4 * seeds // history.size):
+        part, *inside = (each.isel(seed=run, missing_dims="ignore") for each in (history, *stretches))
+        part = part.compute().astype(float)
+        parts.append(xr.Variable.concat([part.where(each).mean("trial") for each in inside], OVER))
+    return xr.Variable.concat(parts, "seed") if len(parts) > 1 else parts[0]
 
 
 def _last_trial(values: xr.DataArray) -> xr.DataArray:
