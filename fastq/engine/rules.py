@@ -78,6 +78,23 @@ class Rules:
             shared -= own
 
     @cached_property
+    def spans_states(self) -> bool:
+        """Whether the rules may run along the states, and so need to know their number."""
+        return not self.programs or any(
+            "next_state" in dims
+            or "state" in dims[1:]
+            or (dims[:1] == ("state",) and self.works_on_whole(name))
+            for name, dims in self.memories.items()
+        )
+
+    @property
+    def operations(self) -> int:
+        """In a step."""
+        return sum(
+            len(program.nodes) for name, program in self.programs.items() if name in ("choose", "learn")
+        )
+
+    @cached_property
     def keeps_to_its_state(self) -> bool:
         """Whether what is learnt in one state cannot change the choice in another."""
         if not self.programs:

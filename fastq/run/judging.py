@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 
 from fastq.arrays import Array
-from fastq.config import Config
 from fastq.engine.evaluation import Evaluation
 from fastq.models.declarations import Parameter
 from fastq.models.naming import gamma_of
@@ -27,9 +26,8 @@ class Judge:
         self.world, self.layer, self.real, self.stopped = world, layer, real, stopped
         self.edges, (self.states, self.actions) = world.edges, world.shape
         self.entered = np.where(self.edges.terminal, self.states, self.edges.next_state)
-        self.order = np.argsort(self.entered, kind="stable").astype(
-            np.int32
-        )  # by the state entered, with terminal ones last
+        # By the state entered, with the terminal edges last.
+        self.order = np.argsort(self.entered, kind="stable").astype(np.int32)
         self.fixed = Optima(world, layer.kind, real, stopped)
         self._optima_of = lru_cache(REMEMBERED_OPTIMA)(self._optima)
 
@@ -52,61 +50,52 @@ class Judge:
 
     def job(self, schedule: Schedule, spec: Evaluation, cells: Array) -> dict[str, Any]:
         """For agents in these cells of a schedule that has only the last trial."""
-        config, is_judged = schedule.config, bool({"regret", "optimal_share"} & {*spec.outputs})
+        config, has_formulas = schedule.config, bool(schedule.payoffs.of_chances)
+        is_judged = "regret" in spec.outputs or "optimal_share" in spec.outputs
         job = self._structure | {
             "rollout_steps": config.rollout_steps,
             "open_states": self.states - config.rollout_stops_at_end,
         }
-        parts = (
-            [_gamma(config, schedule)[None], schedule.rewards()[: len(self.layer.examples)]]
-            if is_judged
-            else []
-        )
-        if has_formulas := bool(schedule.payoffs.of_chances):
+        parts = {}
+        if is_judged:
+            parts["gammas"] = _gamma(schedule).T
+            parts["rewards"] = schedule.rewards()[: len(self.layer.examples), :, 0]
+        if has_formulas:
             ((_, _, chances),) = schedule.chances()
-            parts.append(chances.reshape(chances.shape[0] * chances.shape[1], -1))
-        if not parts:
-            return job | self._fixed_chances
-        count = schedule.cells if spec.own_problems else 1
-        columns = [
-            np.broadcast_to(part.reshape(len(part), -1)[:, :count], (len(part), count)) for part in parts
-        ]
-        problems = np.ascontiguousarray(np.vstack(columns).T, float)
-        if spec.own_problems:
-            as_bytes = problems.view(f"V{problems[0].nbytes}")  # several times faster than `axis=0`
-            _, firsts, problem = np.unique(as_bytes, return_index=True, return_inverse=True)
-            job["problems"], problems = problem.ravel()[cells].astype(np.int64), problems[firsts]
-        gammas, rewards = problems[:, 0], problems[:, 1 : 1 + len(self.layer.examples)]
-        if not has_formulas:
-            return (
-                job
-                | self._fixed_chances
-                | self._judged(gammas, self.fixed.solve(gammas, rewards), self.fixed.reachable)
-            )
-        probability = self.layer.by_edge(problems[:, -len(parts[-1]) :].T.reshape(*chances.shape[:2], -1)).T
-        job |= self._chances(probability)
-        return job | (self._judged(gammas, *self._solve(gammas, rewards, probability)) if is_judged else {})
+            parts["chances"] = chances.reshape(len(chances) * self.layer.outcomes, -1)
+        if parts:
+            parts, problem = _distinct(parts, schedule.cells if spec.own_problems else 1)
+            job |= {"problems": problem[cells]} if spec.own_problems else {}
 
-    def _judged(self, gammas: Array, optimum: Optimum, reachable: Array) -> dict[str, Array]:
-        return {
-            "gammas": gammas.astype(self.real),
-            **optimum._asdict(),
-            "reachable": reachable.astype(self.real),
-        }
+        if has_formulas:
+            chances = parts["chances"].reshape(-1, self.layer.outcomes, parts["chances"].shape[-1])
+            job |= self._chances(probability := self.layer.by_edge(chances).T)
+        else:
+            job |= self._fixed_chances
+        if not is_judged:
+            return job
+
+        gammas, rewards = parts["gammas"][0], parts["rewards"].T
+        if has_formulas:
+            optimum, reachable = self._solve(gammas, rewards, probability)
+        else:
+            optimum, reachable = self.fixed.solve(gammas, rewards), self.fixed.reachable
+        return (
+            job
+            | optimum._asdict()
+            | {"gammas": gammas.astype(self.real), "reachable": reachable.astype(self.real)}
+        )
 
     def _chances(self, probability: Array) -> dict[str, Array]:
         """Each edge's, and for each pair the chance that its step counts toward a flag's share."""
-        found, firsts = (
-            {"chances": probability[:, self.order]},
-            self.layer.counts.cumsum() - self.layer.counts,
-        )
+        found = {"chances": probability[:, self.order]}
+        firsts = self.layer.counts.cumsum() - self.layer.counts
         for flag in ("drug", "natural"):
             if getattr(self.world, f"{flag}_states") is None:
                 found[flag] = np.add.reduceat(probability * getattr(self.edges, flag), firsts, axis=1)
             else:
-                found[flag] = np.tile(
-                    self.world.marked_states(flag).repeat(self.actions), (len(probability), 1)
-                )
+                marked = self.world.marked_states(flag).repeat(self.actions)
+                found[flag] = np.tile(marked, (len(probability), 1))
         return {name: np.ascontiguousarray(each, self.real) for name, each in found.items()}
 
     def _solve(self, gammas: Array, rewards: Array, probability: Array) -> tuple[Optimum, Array]:
@@ -119,15 +108,13 @@ class Judge:
         np.add.at(totals, move, probability.T)
         shares = np.where(sizes == self.layer.counts[self.edges.pair], 1, totals[move].T) / sizes
         paid = rewards[:, self.layer.kind] * (probability / np.where(shares > 0, shares, 1))
-        shares = np.ascontiguousarray(shares)
-        keys, group = np.unique(shares.view(f"V{shares[0].nbytes}").ravel(), return_inverse=True)
+        keys, group = np.unique(_as_bytes(shares), return_inverse=True)
         order = np.argsort(group, kind="stable")
         found = []
         for key, members in zip(keys, np.split(order, np.bincount(group).cumsum()[:-1]), strict=True):
             optima = self._optima_of(key.tobytes())
-            found.append(
-                (*optima.solve(gammas[members], paid[members]), np.tile(optima.reachable, (len(members), 1)))
-            )
+            reachable = np.tile(optima.reachable, (len(members), 1))
+            found.append((*optima.solve(gammas[members], paid[members]), reachable))
         *optimum, reachable = (np.concatenate(parts)[order.argsort()] for parts in zip(*found, strict=True))
         return Optimum(*optimum), reachable
 
@@ -136,8 +123,21 @@ class Judge:
         return Optima(self.world, kinds, self.real, self.stopped, np.frombuffer(shares))
 
 
-def _gamma(config: Config, schedule: Schedule) -> Array:
-    gamma = gamma_of(type(config.model))
+def _distinct(parts: dict[str, Array], cells: int) -> tuple[dict[str, Array], Array]:
+    """From [entry, cell] to [entry, problem], with each cell's problem."""
+    columns = {name: np.broadcast_to(part[:, :cells], (len(part), cells)) for name, part in parts.items()}
+    stacked = np.vstack(list(columns.values()), dtype=float)
+    _, firsts, problem = np.unique(_as_bytes(stacked.T), return_index=True, return_inverse=True)
+    return {name: each[:, firsts] for name, each in columns.items()}, problem.astype(np.int64)
+
+
+def _as_bytes(rows: Array) -> Array:
+    """Several times faster to sort than with `axis=0`."""
+    return np.ascontiguousarray(rows).view(f"V{rows[0].nbytes}").ravel()
+
+
+def _gamma(schedule: Schedule) -> Array:
+    gamma = gamma_of(type(schedule.config.model))
     gamma = schedule.parameter("gamma") if isinstance(gamma, Parameter) else np.atleast_2d(gamma)
     if not (gamma.dtype.kind in "if" and ((gamma >= 0) & (gamma <= 1)).all()):
         raise ValueError("gamma: must be a number from 0 to 1, for `regret` and `optimal_share`")

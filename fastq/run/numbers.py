@@ -53,16 +53,13 @@ class Numbers:
             if not spec.rewards_vary:
                 numbers[:, count:][:, : tables.payoffs.kinds] = schedule.rewards()[:, 0].T
         row = layer = schedule.world[0] * tables.payoffs.is_layered
+        chances = {}
         if not tables.payoffs.of_chances:
-            chances = {"thresholds": tables.fixed_thresholds}
+            chances["thresholds"] = tables.fixed_thresholds
             chances |= {"misses": tables.fixed_misses} if self.with_misses else {}
         elif not spec.chances_vary:
-            chances = {
-                name: each[0] for name, each in tables.chance_tables(schedule, self.with_misses).items()
-            }
-            row = np.arange(len(chances["thresholds"]))
-        else:
-            chances = {}
+            chances = tables.chance_tables(schedule, self.with_misses)
+            row = np.arange(chances["thresholds"].shape[1])
         places = np.column_stack(np.broadcast_arrays(schedule.ends[0], schedule.world[0], layer, row))
         job = {"shared": padded(numbers), "stretches": places.astype(np.int32)} | _in_rows(chances)
         return job | (tables.goals.job if self.with_misses else {})
@@ -70,26 +67,24 @@ class Numbers:
     def own(self, swept: Mapping[str, Array], cells: Array) -> dict[str, Any]:
         """For agents in these cells. Each cell has a column for each of its stretches."""
         spec = self.spec
-        schedule = Schedule(
-            self.config, swept if self.own_by_trial else {name: each[:, :1] for name, each in swept.items()}
-        )
-        own = np.zeros((len(spec.varying) + spec.task.kinds * spec.rewards_vary, *schedule.shape), self.real)
+        if not self.own_by_trial:  # what is given by trial bears only on shared numbers
+            swept = {name: each[:, :1] for name, each in swept.items()}
+        schedule, varying = Schedule(self.config, swept), [spec.rules.numbers[each] for each in spec.varying]
+        own = np.zeros((len(varying) + spec.task.kinds * spec.rewards_vary, *schedule.shape), self.real)
         with np.errstate(all="ignore"):
-            for row, values in enumerate(
-                self._of_model(schedule, [spec.rules.numbers[each] for each in spec.varying])
-            ):
+            for row, values in enumerate(self._of_model(schedule, varying)):
                 own[row] = values
             if spec.rewards_vary:
-                own[len(spec.varying) :][: self.tables.payoffs.kinds] = schedule.rewards()
+                own[len(varying) :][: self.tables.payoffs.kinds] = schedule.rewards()
         chances = self.tables.chance_tables(schedule, self.with_misses) if spec.chances_vary else {}
-        return {
+        for name, table in chances.items():
+            chances[name] = np.broadcast_to(table, (*schedule.shape, table.shape[-1]))
+        return _in_rows(chances) | {
             "own": own,
             "own stride": schedule.cells * schedule.shape[1],
             "own_ends": np.ascontiguousarray(np.broadcast_to(schedule.ends, schedule.shape)),
             "columns": cells * schedule.shape[1],
-        } | _in_rows(
-            {name: np.broadcast_to(each, (*schedule.shape, each.shape[-1])) for name, each in chances.items()}
-        )
+        }
 
     @staticmethod
     def _of_model(schedule: Schedule, numbers: list[graph.Node]) -> list[Array]:

@@ -59,69 +59,37 @@ class Variant:
         self.config, self.rules, self.tables, self.real = config, rules, tables, tables.dtype
         self.steps, varying = grid.steps_of(config), varying_fields(config, grid.by_agent)
         self.common = {
-            name: grid.numbers[name].reshape(1, -1) for name in grid.numbers if name not in grid.by_agent
+            name: grid.numbers[name].reshape(1, -1) for name in grid.numbers.keys() - grid.by_agent
         }
-        self.assessments = tuple(name for name in wanted if name in ASSESSMENTS)
-        outputs = (
-            *(name for name in wanted if name not in ASSESSMENTS),
-            *[POLICY] * (bool(self.assessments) and POLICY not in wanted),
-        )
         (states, actions), agents = tables.payoffs.shape, math.prod(grid.shape)
-        size = sum(
-            math.prod(each.shape(states, actions)) for each in declared(type(config.model), Memory).values()
-        )
-        target, shape = device.arrange(config.protocol, self.real, size, agents)
+
+        self.assessments = tuple(name for name in wanted if name in ASSESSMENTS)
+        outputs = [name for name in wanted if name not in ASSESSMENTS]
+        outputs += [POLICY] if self.assessments and POLICY not in wanted else []
+        memories = declared(type(config.model), Memory).values()
+        remembered = sum(math.prod(each.shape(states, actions)) for each in memories)
+        target, shape = device.arrange(config.protocol, self.real, remembered, agents)
+        walks = config.protocol == "walk"
         self.training = Training(
             target=target,
             shape=shape,
             rules=rules,
-            task=self._told(sharing, target.processor),
-            walks=config.protocol == "walk",
+            task=as_told(tables.task, rules, walks, sharing, target.processor),
+            walks=walks,
             varying=tuple(place for place, each in enumerate(rules.numbers) if depends_on(each, varying)),
             rewards_vary=REWARDS in varying,
             chances_vary=CHANCES in varying,
-            outputs=outputs,
+            outputs=tuple(outputs),
         )
         self.layout = Layout(self.training, states)
         self.numbers = Numbers(config, self.training, tables, self.common, grid.by_trial)
-        own_problems = bool(varying & {"gamma", REWARDS, CHANCES})
+
         self.evaluation_rows = rows_needed(states, actions)
         self.evaluation = Evaluation(
             *device.arrange("evaluate", self.real, self.evaluation_rows, agents),
-            self.assessments,
-            own_problems,
-            CHANCES in varying,
-        )
-
-    def _told(self, sharing: Sharing, processor: str) -> Task:
-        """The more a kernel knows of its world the faster it is, and the fewer worlds it serves."""
-        task, rules, (states, actions) = self.tables.task, self.rules, self.tables.payoffs.shape
-        whole = not rules.programs or any(
-            "next_state" in dims
-            or "state" in dims[1:]
-            or (dims[:1] == ("state",) and rules.works_on_whole(name))
-            for name, dims in rules.memories.items()
-        )
-        operations = sum(len(rules.programs[method].nodes) for method in ("choose", "learn") if not whole)
-        if self.config.protocol == "walk":
-            sized = states == 1 or (
-                states * actions <= MOST_SELECTED_PAIRS.get(processor, 0) and not sharing.sizes
-            )
-        else:
-            sized = bool(task.records) and not sharing.structures and operations * states <= MOST_UNROLLED
-        unrolled = (
-            sized
-            and not sharing.structures
-            and (states == 1 or (self.config.protocol == "sweep" and not whole))
-        )
-        least = FEW_EDGES * sharing.structures
-        looks_up = task.edges and (task.outcomes > 1 or self.config.protocol == "walk")
-        return task._replace(
-            states=states if whole or sized else None,
-            records=task.records if unrolled else None,
-            kinds=max(task.kinds, least),
-            edges=max(task.edges or 0, least) if looks_up else None,
-            starts=task.starts if self.config.protocol == "walk" or not task.starts_anywhere else 1,
+            outputs=self.assessments,
+            own_problems=bool(varying & {"gamma", REWARDS, CHANCES}),
+            own_chances=CHANCES in varying,
         )
 
     def training_job(self, cohort: Cohort) -> dict[str, Any]:
@@ -135,33 +103,40 @@ class Variant:
         """For `device="python"`."""
         schedule, payoffs = Schedule(self.config, cohort.swept | self.common), self.tables.payoffs
         arrays = {name: schedule.parameter(name) for name in declared(type(self.config.model), Parameter)}
-
-        def entry(array: Array, cell: int, stretch: Any) -> Any:
-            return array[min(cell, len(array) - 1), stretch if array.shape[1] > 1 else 0]
+        arrays = {name: np.broadcast_to(each, schedule.shape) for name, each in arrays.items()}
+        ends, worlds = (np.broadcast_to(each, schedule.shape) for each in (schedule.ends, schedule.world))
 
         def in_trial(agent: int, trial: int) -> dict[str, Any]:
             cell = cohort.cells[agent] if cohort.swept else 0
-            stretch = (
-                np.searchsorted(entry(schedule.ends, cell, slice(None)), trial, "right")
-                if schedule.shape[1] > 1
-                else 0
-            )
-            world = payoffs.worlds[entry(schedule.world, cell, stretch)]
-            return {name: entry(array, cell, stretch) for name, array in arrays.items()} | {
-                "available": world.available
-            }
+            now = cell, np.searchsorted(ends[cell], trial, "right")
+            values = {name: array[now] for name, array in arrays.items()}
+            return values | {"available": payoffs.worlds[worlds[now]].available}
 
-        return Interpreter(
-            self.config.model,
-            payoffs.shape,
-            self.rules.is_restricted,
-            self.layout.memories,
-            self.real,
-            in_trial,
-        )
+        model, memories = self.config.model, self.layout.memories
+        return Interpreter(model, payoffs.shape, self.rules.is_restricted, memories, self.real, in_trial)
 
     def evaluation_job(self, cohort: Cohort, judge_of: Callable[[World, Layer], Judge]) -> dict[str, Any]:
         last = Schedule(self.config, cohort.swept | self.common, np.array([self.config.num_trials - 1]))
         world, payoffs = last.world[0, 0], self.tables.payoffs
         judge = judge_of(payoffs.worlds[world], payoffs.layer_of(world))
         return judge.job(last, self.evaluation, padded(cohort.cells, by=MOST_LANES))
+
+
+def as_told(task: Task, rules: Rules, walks: bool, sharing: Sharing, processor: str) -> Task:
+    """The more a kernel knows of its world the faster it is, and the fewer worlds it serves."""
+    states, least = task.states or 0, FEW_EDGES * sharing.structures
+    can_unroll = bool(task.records) and not sharing.structures
+    if walks:
+        is_small = states * task.actions <= MOST_SELECTED_PAIRS.get(processor, 0) and not sharing.sizes
+        knows_size, unrolls = states == 1 or is_small, can_unroll and states == 1
+    else:
+        knows_size = can_unroll and states * rules.operations <= MOST_UNROLLED
+        unrolls = knows_size and (states == 1 or not rules.spans_states)
+    looks_up = walks or task.outcomes > 1
+    return task._replace(
+        states=states if knows_size or rules.spans_states else None,
+        records=task.records if unrolls else None,
+        kinds=max(task.kinds, least),
+        edges=max(task.edges, least) if task.edges and looks_up else None,
+        starts=1 if task.starts_anywhere and not walks else task.starts,
+    )
