@@ -239,6 +239,8 @@ def test_what_the_config_sets_holds_in_a_phases_world_unless_that_changes_it():
         result = fastq.simulate(**arguments, seeds=4000, record=["reward", "q"]).squeeze()
         np.testing.assert_allclose(result.reward.mean("seed"), [-1, -2, (1 - 2) / 4], atol=0.06)
         assert result.q.sel(action="wait").isnull().all("seed").values.tolist() == [False, True, False]
+    drifting = fastq.simulate(config, seeds=1, sweep={"shock": Blocks([1, 2, 3], every=1)}, record="doses")
+    assert drifting.shock.values.tolist() == [1, 2, 3]
     assert fastq.request_of(fastq.simulate(config, seeds=1))["config"].replace(dtype=None) == config
 
 

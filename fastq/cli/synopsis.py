@@ -50,8 +50,11 @@ def _fixed(request: Request, plain: Mapping[str, Any]) -> Iterator[str]:
         yield _world(config, swept)
     for phase in config.phases[:MOST_PHASES]:
         fields = {"start": phase.start, "end": phase.end, "world": phase.world and phase.world.name}
+        fields |= {
+            "unavailable": phase.unavailable and {key: list(each) for key, each in phase.unavailable.items()}
+        }
         hidden = [name.removeprefix(f"{phase.name}_") for name in swept if name.startswith(f"{phase.name}_")]
-        yield f"phase {phase.name}: {_pairs(fields | phase.values, hidden) or 'as swept'}"
+        yield f"phase {phase.name}: {_pairs(fields | config.values_in(phase), hidden) or 'as swept'}"
     if len(config.phases) > MOST_PHASES:
         yield f"and {len(config.phases) - MOST_PHASES:,} more phases"
     yield f"config: {_pairs(plain, {'world', 'phases', *of_model, *config.task.parameters, *swept})}"

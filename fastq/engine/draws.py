@@ -51,7 +51,10 @@ def as_uniform(drawn: Lanes) -> Lanes:
 
 def thresholds(chances: Array, dtype: str, axis: int = -1) -> Array:
     """For each outcome along an axis, the least draw that passes beyond it."""
-    sums = chances.cumsum(axis=axis)
+    sums = chances.astype(float)
+    by_outcome = np.moveaxis(sums, axis, 0)
+    for outcome in range(1, len(by_outcome)):  # `cumsum` is slow along a short axis
+        by_outcome[outcome] += by_outcome[outcome - 1]
     sums /= sums.take([-1], axis=axis)
     sums[...] = sums.astype(dtype)
     sums *= 2**BITS

@@ -37,7 +37,7 @@ def values_in_force(config: Config, axes: Axes, name: str) -> xr.Variable:
     given = {
         number: values
         for number, phase in enumerate(config.phases)
-        if (values := _set_by(phase, field, axes)).notnull().any()
+        if (values := _set_by(config, phase, field, axes)).notnull().any()
     }
     found = axes[name].variable
     if not given:
@@ -63,13 +63,14 @@ def values_in_force(config: Config, axes: Axes, name: str) -> xr.Variable:
     return found.astype(axes[name].dtype).transpose(..., "trial")
 
 
-def _set_by(phase: Phase, field: str, axes: Axes) -> xr.Variable:
+def _set_by(config: Config, phase: Phase, field: str, axes: Axes) -> xr.Variable:
     """NaN where the phase does not set the field."""
     if (own := axes.get(f"{phase.name}_{field}")) is not None:
         return own.variable
     if (worlds := axes.get(f"{phase.name}_world")) is None:
-        return xr.Variable((), phase.values.get(field, np.nan))
+        return xr.Variable((), config.values_in(phase).get(field, np.nan))
     values = [
-        phase.model_copy(update={"world": each}).values.get(field, np.nan) for each in worlds.values.flat
+        config.values_in(phase.model_copy(update={"world": each})).get(field, np.nan)
+        for each in worlds.values.flat
     ]
     return xr.Variable(worlds.dims, np.reshape(values, worlds.shape))

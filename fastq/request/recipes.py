@@ -149,7 +149,7 @@ def read(name: str, table: Mapping[str, Any]) -> Recipe | None:
 def _own_value(config: Config, name: str) -> Any:
     number, field = config.phase_fields().get(name, (None, name))
     usual = getattr(config, field, None)
-    return usual if number is None else config.phases[number].values.get(field, usual)
+    return usual if number is None else config.values_in(config.phases[number]).get(field, usual)
 
 
 def _uniform(name: str, labels: Seeds, count: int) -> Array:

@@ -45,10 +45,12 @@ class Formulas(NamedTuple):
         """[edge, *the parameters' shape], for all the edges of some pairs."""
         found = self._fill(edges.probability, edges.probability_formula, values)
         _, firsts, group, terms = np.unique(edges.pair, True, True, True)
+        sums = found[firsts]
+        for outcome in range(1, terms.max()):  # many times faster than `reduceat` along the first axis
+            sums[terms > outcome] += found[firsts[terms > outcome] + outcome]
         if REST in self.texts:
             rest = edges.probability_formula == self.texts.index(REST)
-            found[rest] = 1 - np.add.reduceat(found, firsts)[group[rest]]
-        sums = np.add.reduceat(found, firsts)
+            found[rest], sums[group[rest]] = 1 - sums[group[rest]], 1
 
         def refuse(edge: int, where: Any, fault: str) -> None:
             texts = [self.texts[code] for code in edges.probability_formula[group == group[edge]] if code]
@@ -66,9 +68,10 @@ class Formulas(NamedTuple):
                 tuple(where),
                 f"probability {text!r} must be from 0 to 1, and is {found[edge, *where]:g}",
             )
-        for number, *where in np.argwhere(is_not_1(sums.T, terms).T)[:1]:
+        for number, *where in np.argwhere(is_not_1(sums.T, terms).T)[:1] if (sums != 1).any() else ():
             refuse(firsts[number], tuple(where), f"probabilities sum to {sums[number, *where]:.8g}, not 1,")
-        return found.clip(0, out=found) / sums[group]
+        found.clip(0, out=found)
+        return found if (sums == 1).all() else found / sums[group]
 
     def rewards(self, edges: Edges, values: Mapping[str, Any]) -> Array:
         found = self._fill(edges.reward, edges.reward_formula, values)
