@@ -49,7 +49,11 @@ def _fixed(request: Request, plain: Mapping[str, Any]) -> Iterator[str]:
     if config.world and "world" not in swept:
         yield _world(config, swept)
     for phase in config.phases[:MOST_PHASES]:
-        fields = {"start": phase.start, "end": phase.end, "world": phase.world and phase.world.name}
+        fields: dict[str, Any] = {
+            "start": phase.start,
+            "end": phase.end,
+            "world": phase.world and phase.world.name,
+        }
         fields |= {
             "unavailable": phase.unavailable and {key: list(each) for key, each in phase.unavailable.items()}
         }
