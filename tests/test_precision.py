@@ -41,6 +41,12 @@ class Careful(Sticky):
         return weights / weights.sum()
 
 
+class Scaled(Sticky):
+    def choose(self, state):
+        weights = np.exp(self.beta * (self.q[state] - self.q[state].max()))
+        return weights / weights.sum()
+
+
 class Cautious(Sticky):
     def suits_float32(self, extent):
         return extent.parameters["alpha"].high < 0.5
@@ -93,7 +99,10 @@ ORDINARY = [
     (Config(), {"alpha": cohort(np.linspace(0.01, 0.4, 1000)), "epsilon": cohort(np.linspace(0, 0.3, 1000))}),
     (Config(num_trials=300, phases=[Phase(start=100, end=200, addicted=False, drug_reward=0)]), {}),
     *((Config(world=each, num_trials=300), {}) for each in (bandit(miss=-1), worlds.choice(), maze())),
-    *((Config(model=each), {}) for each in (Sticky, Everything, Careful, QLambda, Planner, ActorCritic)),
+    *(
+        (Config(model=each), {})
+        for each in (Sticky, Everything, Careful, Scaled, QLambda, Planner, ActorCritic)
+    ),
     *((Config(model=each), {}) for each in (Additive, Myopic)),
     (Config(model=Cautious(stickiness=1e-5)), {}),
     (arms(0.8, 0.2, model=Optimist(alpha=0.4)), {"loss": [0.1, 0.4]}),

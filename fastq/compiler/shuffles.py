@@ -12,6 +12,10 @@ GROUP = 4  # neighbours that one load brings for a lane
 INT32 = ELEMENTS["int32"]
 
 
+def lane_of(x: Lanes, lane: int) -> Lanes:
+    return Lanes(x.code, x.code.builder.extract_element(x.value, INT32(lane)), x.dtype)
+
+
 def split(code: Code, vector: ir.Value) -> list[ir.Value]:
     if not isinstance(vector.type, ir.VectorType):
         return [vector]

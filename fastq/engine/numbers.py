@@ -6,10 +6,13 @@ rules' numbers, and then the rewards. The others are rows of working memory, gat
 probabilities have a row for each stretch or, if agents differ in those, for each column.
 """
 
+from collections.abc import Callable
+
 from fastq.compiler.code import Variable
 from fastq.compiler.graph import Node
 from fastq.compiler.lanes import Lanes, Value, any_lane, where
 from fastq.compiler.rows import Rows, Table
+from fastq.compiler.shuffles import lane_of
 from fastq.engine.blocks import Block
 from fastq.engine.layout import Layout
 from fastq.engine.spec import TrainingSpec
@@ -52,13 +55,26 @@ class Numbers:
         with code.forever():
             due = rows[layout.until] <= trial
             with code.when(due):
-                rows[layout.column] = column = rows[layout.column] + where(due, 1, 0)
-                rows[layout.until] = job["own_ends"][column]
+                rows[layout.column] += where(due, 1, 0)
+                rows[layout.until] = self._by_column(rows, "int32", job["own_ends"].__getitem__)
             code.break_if(~any_lane(due))
         both = Table(layout.numbers.first, (layout.numbers.size + layout.rewards.size,), code.real)
-        column = rows[layout.column]
         with code.loop(both.size) as place:
-            rows[both, place] = (job["own"] + place * job["own stride"])[column]
+            numbers = job["own"] + place * job["own stride"]
+            rows[both, place] = self._by_column(rows, code.real, numbers.__getitem__)
+
+    def _by_column(self, rows: Rows, dtype: str, read: Callable[[Value], Value]) -> Value:
+        """A vector mostly lies within one cell, and then nothing need be gathered."""
+        code, column = rows.code, rows[self.layout.column]
+        if not column.wide:
+            return read(column)
+        first, found = lane_of(column, 0), Variable(code, dtype, 0, wide=True)
+        differ = any_lane(column != first)
+        with code.when(differ):
+            found.set(read(column))
+        with code.when(~differ):
+            found.set(read(first))
+        return found.get()
 
     def of(self, rows: Rows, node: Node) -> Value:
         if (place := self.places[node]) in self.spec.varying:
@@ -74,7 +90,16 @@ class Numbers:
         """From the "thresholds" or the "misses"."""
         if not self.spec.chances_vary:
             return self.tables[name].look_up(entry, length)
-        return self.tables[name][rows[self.layout.column] * self.block.job[f"{name} stride"] + entry]
+        table, stride = self.tables[name], self.block.job[f"{name} stride"]
+
+        def read(column: Lanes) -> Value:
+            return (
+                table[column * stride + entry]
+                if column.wide
+                else (table + column * stride).look_up(entry, length)
+            )
+
+        return self._by_column(rows, "int32", read)
 
     def is_available(self, pair: Value) -> Value:
         task = self.spec.task

@@ -57,7 +57,7 @@ def _size_from(node: graph.Node, args: list[Any], extent: Extent) -> Any:
         case "input":
             return extent.rewards.most if node.kind == "float" else min(node.bounds[1], extent.trials)
         case "exp" | "exp2":
-            return 1 if _is_at_most_0(node.args[0]) else np.exp(args[0])
+            return 1 if _is_at_most_0(node.args[0], extent) else np.exp(args[0])
         case "power":
             return max(args[0], 1) ** args[1]
         case "divide":
@@ -77,8 +77,14 @@ def _known(node: graph.Node, extent: Extent) -> Span | None:
     return Span.of(node.value) if node.op == "constant" else None
 
 
-def _is_at_most_0(node: graph.Node) -> bool:
-    """Whether it is x - x.max(), as in a careful softmax."""
+def _is_at_most_0(node: graph.Node, extent: Extent) -> bool:
+    """Whether it is x - x.max(), as in a careful softmax, perhaps scaled by a number of 0 or more."""
+    if node.op in ("multiply", "divide"):
+        orders = [node.args, node.args[::-1]][: 1 + (node.op == "multiply")]
+        return any(
+            (span := _known(by, extent)) and span.low >= 0 and _is_at_most_0(x, extent) for x, by in orders
+        )
     if node.op != "subtract" or (top := node.args[1]).op != "reduce":
         return False
-    return top.detail[0] == "maximum" and top.args[0] is node.args[0]
+    values = top.args[0].args[1] if top.args[0].op == "or_lowest" else top.args[0]
+    return top.detail[0] == "maximum" and values is node.args[0]
