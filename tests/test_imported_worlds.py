@@ -258,7 +258,7 @@ def test_other_numbers_as_programs_compute_them():
     assert (world.state_labels, world.action_labels) == (("0.3",), (1,))
     assert (world.edges.reward.tolist(), world.edges.drug.tolist()) == ([0], [True])
     assert World.from_arrays(np.eye(2)[:, None], 0, start=[1, -1e-17]).start_probabilities.tolist() == [1, 0]
-    with pytest.raises(ValueError, match=r"transitions\[0\]: .*boolean"):
+    with pytest.raises(ValueError, match=r"transitions\[0\]: .*true or false"):
         outcomes(1, drug=0.5)
 
 
