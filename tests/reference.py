@@ -5,7 +5,7 @@ It shares no code with fastq's engine, and reads only the fields of a Config.
 
 import math
 import statistics
-from collections import defaultdict, namedtuple
+from collections import Counter, defaultdict, namedtuple
 from itertools import pairwise
 from types import SimpleNamespace
 
@@ -41,7 +41,11 @@ def sample(probabilities, draw):
 
 def offered(q, outcomes):
     """Q, with -inf for the actions that cannot be taken."""
-    return np.where([[bool(options) for options in row] for row in outcomes], q, -math.inf).tolist()
+    return [offered_in(*each) for each in zip(q, outcomes, strict=True)]
+
+
+def offered_in(row, actions):
+    return [value if options else -math.inf for value, options in zip(row, actions, strict=True)]
 
 
 def greedy(q, c):
@@ -54,8 +58,11 @@ def policy(q, c):
     if c.exploration_strategy == "greedy":
         return greedy(q, c)
     if c.exploration_strategy == "epsilon_greedy":
-        evenly = np.isfinite(q) / np.isfinite(q).sum()
-        return list(c.epsilon * evenly + (1 - c.epsilon) * np.array(greedy(q, c)))
+        each = c.epsilon / sum(map(math.isfinite, q))
+        return [
+            each * math.isfinite(value) + (1 - c.epsilon) * p
+            for value, p in zip(q, greedy(q, c), strict=True)
+        ]
     weights = [math.exp((value - max(q)) / c.temperature) for value in q]  # equation 6
     return [weight / sum(weights) for weight in weights]
 
@@ -114,14 +121,14 @@ def run_trial(q, c, surge, seed, trial):
     for step in range(c.steps_per_trial if walks else len(q)):
         state = state if walks else step
         action = (
-            sample(policy(offered(q, outcomes)[state], c), uniform(seed, trial, step, CHOICE))
+            sample(policy(offered_in(q[state], outcomes[state]), c), uniform(seed, trial, step, CHOICE))
             if planned is None
             else planned
         )
         options = outcomes[state][action]
         outcome = options[sample([each.probability for each in options], uniform(seed, trial, step, OUTCOME))]
 
-        following = offered(q, outcomes)[outcome.after]
+        following = offered_in(q[outcome.after], outcomes[outcome.after])
         if outcome.terminal:
             future = 0
         elif c.learner == "q_learning":
@@ -155,11 +162,10 @@ def run_trial(q, c, surge, seed, trial):
 
 def found_natural(q, c, outcomes, start):
     """For some natural state, the policy comes to a way in, and only ever takes the likeliest."""
-    reached = {state for state, chance in enumerate(start) if chance}
-    for _ in q:
-        for state in list(reached):
-            for options, p in zip(outcomes[state], greedy(offered(q, outcomes)[state], c), strict=True):
-                reached |= {o.after for o in options if p and o.probability and not o.terminal}
+    reached = [state for state, chance in enumerate(start) if chance]
+    for state in reached:  # which grows
+        for options, p in zip(outcomes[state], greedy(offered_in(q[state], outcomes[state]), c), strict=True):
+            reached += {o.after for o in options if p and o.probability and not o.terminal} - {*reached}
 
     def chance(goal, options):
         return sum(o.probability for o in options if o.after == goal and (o.natural or not c.world))
@@ -167,7 +173,7 @@ def found_natural(q, c, outcomes, start):
     def found(goal):
         rows = [[chance(goal, options) for options in actions] for actions in outcomes]
         taken = [
-            [x for x, p in zip(row, greedy(offered(q, outcomes)[s], c), strict=True) if p]
+            [x for x, p in zip(row, greedy(offered_in(q[s], outcomes[s]), c), strict=True) if p]
             for s, row in enumerate(rows)
         ]
         return any(max(rows[state]) for state in reached) and all(
@@ -196,7 +202,7 @@ def assess(q, c, outcomes, start):
     stopping = step * (np.arange(states) < states - c.rollout_stops_at_end)
     visits = sum(start @ np.linalg.matrix_power(stopping, n) for n in range(c.rollout_steps))
 
-    best, absent = np.zeros(states), np.array(offered(0, outcomes))
+    best, absent = np.zeros(states), np.array(offered(np.zeros(rewards.shape), outcomes))
     for _ in range(1000):
         best = (optimal_q := rewards + c.gamma * moves @ best + absent).max(axis=1)
     own = best  # follow the policy for a rollout, and act optimally afterwards
@@ -240,9 +246,10 @@ def simulate(config, seed):
         epsilon_left *= c.epsilon_decay
         temperature_left *= c.temperature_decay
 
+        pairs = Counter(update[:2] for update in updates)
         rpe = np.full(np.shape(q), np.nan)
-        for cell in {update[:2] for update in updates}:
-            rpe[cell] = statistics.fmean(update[3] for update in updates if update[:2] == cell)
+        for pair in pairs:
+            rpe[pair] = statistics.fmean(update[3] for update in updates if update[:2] == pair)
         padded = updates + [PADDING] * (longest - len(updates))
         row = {f"step_{part}": [update[place] for update in padded] for place, part in enumerate(TRACE)}
         row |= {
@@ -253,9 +260,9 @@ def simulate(config, seed):
             "choices": np.bincount([update[1] for update in updates], minlength=len(q[0])),
             "doses": sum(update[4] for update in updates),
             "natural_rewards": sum(update[5] for update in updates),
-            "choices_by_state": np.histogram2d(
-                *np.array(updates)[:, :2].T, np.shape(q), [[0, n] for n in np.shape(q)]
-            )[0],
+            "choices_by_state": [
+                [pairs[state, action] for action in range(len(row))] for state, row in enumerate(q)
+            ],
             "reward": sum(update[2] for update in updates),
         }
         for name, value in (row | {"mean_rpe": statistics.fmean(update[3] for update in updates)}).items():

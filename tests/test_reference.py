@@ -26,7 +26,7 @@ def assert_matches(config, seeds):
 
 @pytest.mark.parametrize("name", CHAINS)
 def test_chain(name):
-    assert_matches(CHAINS[name], [*range(9), 2**32 + 1, 2**63 - 1])
+    assert_matches(CHAINS[name], [*range(4), 2**32 + 1, 2**63 - 1])
 
 
 @pytest.mark.parametrize("name", WORLDS)

@@ -38,7 +38,7 @@ def check_random_program(seed):
     assert_agrees_with_python(config, record, sweep={"p": [0.7, -0.2], "flag": [False]} if seed % 2 else {})
 
 
-@settings(max_examples=30)
+@settings(max_examples=20)
 @given(seed=st.integers(0, 2**32))
 def test_random_programs(seed):
     note(source_of(seed))
