@@ -8,7 +8,7 @@ from fastq.compiler.shuffles import GROUP
 from fastq.engine.spec import TrainingSpec
 
 # A walk in a world of up to this many state-action pairs selects among all rows, and gathers nothing.
-MOST_SELECTED_PAIRS = {"avx512": 16, "avx2": 16, "other": 16}
+MOST_SELECTED_PAIRS = 16
 
 
 class Layout:
@@ -36,7 +36,7 @@ class Layout:
 
         self.scratch = add(max((plan.scratch_rows for plan in rules.plans.values()), default=0)).first
         pairs = (spec.task.states or 2**31) * actions
-        gathers = spec.walks and spec.target.width > 1 and pairs > MOST_SELECTED_PAIRS[spec.target.processor]
+        gathers = spec.walks and spec.target.width > 1 and pairs > MOST_SELECTED_PAIRS
         shared = rules.shared_memories({rules.numbers[number] for number in spec.varying})
         self.memories: dict[str, Table] = {}
         for name, dims in sorted(rules.memories.items(), key=lambda each: each[1][:1] == ("state",)):

@@ -38,7 +38,7 @@ class Numbers:
         shared = job["shared"] + stretch * (count + task.kinds)
         self._shared, self._rewards = [shared[place] for place in range(count)], shared + count
         _, world, layer, row = (
-            job["stretches"][stretch * len(STRETCH) + place].to("int64") for place in range(4)
+            job["stretches"][stretch * len(STRETCH) + place].to("int64") for place in range(len(STRETCH))
         )
         pairs = layer * job["states"] * task.actions
         offsets = {"records": pairs * task.outcomes, "available": pairs, "distributions": pairs}

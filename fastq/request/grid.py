@@ -120,7 +120,7 @@ class Grid:
                 name: np.broadcast_to(values, codes.shape).flat[first] for name, values in arrays.items()
             }
             # Every limit on a number is a bound, so a variant's extremes stand for all its cells.
-            # A world's parameters limit each other, and `payoffs` checks them.
+            # A world's parameters limit each other, and `ranges` checks them.
             members = {
                 name: _members(values, codes == code)
                 for name, values in self.numbers.items()

@@ -20,10 +20,8 @@ class Limits(NamedTuple):
 LIMITS = {"cpu": Limits(2**21, 2**26, 2**25, 64), "cuda": Limits(2**28, 2**32, 2**28, 2**14)}
 LIMITS["python"] = LIMITS["cpu"]._replace(least_updates=2**14, most_updates=2**14, least_agents=1)
 PIECES = 16  # for the workers to share, if the limits allow
-MEASURING_UPDATES, MEASURING_BYTES = (
-    16,
-    2,
-)  # times larger, as each call of a measure costs xarray milliseconds
+# With measures, chunks are this many times larger, as each call of one costs xarray milliseconds.
+MEASURING_UPDATES, MEASURING_BYTES = 16, 2
 LEAST_STRIDE = 512  # with fewer seeds, pooling their moments would cost as much as finding them
 MOST_VARIANTS = 8  # in a chunk that could do with fewer, because each is a call of its own
 
@@ -80,13 +78,11 @@ class Chunks(Tiling):
 def _bytes_an_agent(request: Request) -> int:
     # Each agent also has a label, indices and perhaps parameters of its own.
     grid = request.grid
-    is_cohort = any(values.shape[-2] > 1 for values in grid.numbers.values())
-    own = (
-        32
-        * max(each.numbers for each in request.ranges)
-        // (1 if is_cohort else grid.shape[-1])
-        * bool(grid.by_agent)
-    )
+    own = 0
+    if grid.by_agent:
+        is_cohort = any(values.shape[-2] > 1 for values in grid.numbers.values())
+        agents_sharing = 1 if is_cohort else grid.shape[-1]
+        own = 32 * max(each.numbers for each in request.ranges) // agents_sharing
     return request.bytes_an_agent([*request.wanted, *request.measures]) + 256 + own
 
 

@@ -127,7 +127,7 @@ def as_told(task: Task, rules: Rules, walks: bool, sharing: Sharing, processor: 
     states, least = task.states or 0, FEW_EDGES * sharing.structures
     can_unroll = bool(task.records) and not sharing.structures
     if walks:
-        is_small = states * task.actions <= MOST_SELECTED_PAIRS.get(processor, 0) and not sharing.sizes
+        is_small = processor != "cuda" and states * task.actions <= MOST_SELECTED_PAIRS and not sharing.sizes
         knows_size, unrolls = states == 1 or is_small, can_unroll and states == 1
     else:
         knows_size = can_unroll and states * rules.operations <= MOST_UNROLLED
