@@ -108,8 +108,9 @@ def for_paired_proportions(wins: Array, losses: Array, n: Array, confidence: flo
 
 
 def sign_test(wins: Array, losses: Array) -> Array:
-    # The binomial's tail as a beta's: SciPy's `bdtr` goes wrong for many millions.
-    tail = special.betainc(np.maximum(wins, losses), np.minimum(wins, losses) + 1, 0.5)
+    """Two-sided, from the binomial's tail as a beta's."""
+    # SciPy's `bdtr` goes wrong for many millions, and `betainc` in 1.14 loses the sixth digit by 10¹¹.
+    tail = special.betaincc(np.minimum(wins, losses) + 1, np.maximum(wins, losses), 0.5)
     return np.where(wins == losses, 1, np.minimum(2 * tail, 1))
 
 
