@@ -16,7 +16,7 @@ import numpy as np
 import pytest
 import xarray as xr
 import zarr
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 import fastq
@@ -173,6 +173,7 @@ def picks(length):
 
 
 @given(st.fixed_dictionaries({}, optional={"alpha": picks(4), "seed": picks(2000), "state": picks(10)}))
+@example(selection={"alpha": slice(0, 0, -1)})
 def test_any_selection_reads_as_it_does_in_memory(stored, selection):
     saved, result, _ = stored
     assert_same_bits(saved.isel(selection), result.isel(selection))

@@ -32,6 +32,12 @@ class _OnDemand(BackendArray):
         self.shape, self.dtype, self.read = shape, dtype, read
 
     def __getitem__(self, key: indexing.ExplicitIndexer) -> Any:
+        # xarray fails on an empty slice that runs backward.
+        picks = (
+            slice(0, 0) if isinstance(pick, slice) and not range(length)[pick] else pick
+            for pick, length in zip(key.tuple, self.shape, strict=True)
+        )
+        key = type(key)(tuple(picks))
         return indexing.explicit_indexing_adapter(key, self.shape, indexing.IndexingSupport.OUTER, self._get)
 
     def _get(self, key: tuple[Any, ...]) -> Array:
