@@ -88,8 +88,7 @@ def _by_trial(values: xr.DataArray, like: xr.DataArray, step: int = 0) -> Array:
 def _labelled(shares: Array, like: xr.DataArray, long_name: str, **labels: list[str]) -> xr.DataArray:
     values = np.moveaxis(shares, 0, -1).reshape((*shares.shape[1:], *map(len, labels.values())))
     attrs = {"long_name": long_name, "units": "1"}
-    # Without `fastpath`, xarray imports all of Dask to see whether this is its array.
-    variable = xr.Variable([*_agents(like), *labels], values, attrs, fastpath=True)
+    variable = xr.Variable([*_agents(like), *labels], values, attrs)
     coords = {name: each for name, each in like.coords.variables.items() if "trial" not in each.dims}
     indexes = {name: each for name, each in like.xindexes.items() if name in coords}
     if labels:

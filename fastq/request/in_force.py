@@ -28,7 +28,7 @@ def phase_in_force(config: Config, axes: Axes, trials: Array) -> xr.Variable:
     swept = {name: each.set_dims(sizes).values.reshape(-1, 1).astype(int) for name, each in limits.items()}
     shape = (*sizes.values(), len(trials))
     found = np.broadcast_to(Schedule(config, swept, trials).phase, (math.prod(shape[:-1]), shape[-1]))
-    return xr.Variable((*sizes, "trial"), found.reshape(shape), fastpath=True)
+    return xr.Variable((*sizes, "trial"), found.reshape(shape))
 
 
 def values_in_force(config: Config, axes: Axes, name: str) -> xr.Variable:

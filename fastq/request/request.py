@@ -172,6 +172,11 @@ class Request:
     def agents(self) -> int:
         return math.prod(self.grid.shape)
 
+    @cached_property
+    def updates_an_agent(self) -> int:
+        """At most."""
+        return max(variant.num_trials * variant.steps for variant in self.grid.variants)
+
     def shape_of(self, name: str) -> tuple[int, ...]:
         """The variable's shape for one agent."""
         form = self.measures[name].form if name in self.measures else None
@@ -203,9 +208,7 @@ class Request:
         attrs = variable.attrs | {"long_name": variable.long_name + suffix}
         if "trial" in variable.dims and (spans := phase_spans(self._plain_config)):
             attrs["phases"] = spans
-        return xr.Variable(
-            (*outer, *variable.dims), np.broadcast_to(np.zeros((), dtype), shape), attrs, fastpath=True
-        )
+        return xr.Variable((*outer, *variable.dims), np.broadcast_to(np.zeros((), dtype), shape), attrs)
 
     @property
     def size(self) -> int:

@@ -44,7 +44,11 @@ def check_seeds(seeds: Any) -> Seeds:
 
 
 def as_array(seeds: Seeds) -> Array:
-    return np.arange(len(seeds)) * seeds.step + seeds.start if isinstance(seeds, range) else seeds
+    if not isinstance(seeds, range):
+        return seeds
+    if seeds.step == 1 and seeds.stop in LABELS:
+        return np.arange(seeds.start, seeds.stop)
+    return np.arange(len(seeds)) * seeds.step + seeds.start  # the stop may be past the largest int64
 
 
 def are_same(a: Seeds, b: Seeds) -> bool:

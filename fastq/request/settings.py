@@ -71,6 +71,6 @@ def _by_variant(grid: Grid, read: Callable[[Config], Any], *dims: str) -> xr.Var
         raise ValueError(f"the sweep's cells differ in their {dims[0]}s")
     table = np.array(values)
     if (table == table[0]).all():
-        return xr.Variable(dims, table[0, ...], fastpath=True)
+        return xr.Variable(dims, table[0, ...])
     along = [dim for dim, length in zip(grid.sizes, grid.codes.shape, strict=True) if length > 1]
-    return xr.Variable([*along, *dims], table[grid.codes.squeeze()], fastpath=True)
+    return xr.Variable([*along, *dims], table[grid.codes.squeeze()])

@@ -1,13 +1,12 @@
 """Cutting a request into chunks. On the CPU, the cut depends on the request alone."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 from fastq.request.request import Request
-from fastq.storage.tiling import Region, Tiling, box, shape_of
-
-__all__ = ["Chunks", "Region", "shape_of"]
+from fastq.storage.tiling import Region, Tiling, box, box_from, size_of
 
 
 class Limits(NamedTuple):
@@ -23,6 +22,7 @@ PIECES = 16  # for the workers to share, if the limits allow
 # With measures, chunks are this many times larger, as each call of one costs xarray milliseconds.
 MEASURING_UPDATES, MEASURING_BYTES = 16, 2
 LEAST_STRIDE = 512  # with fewer seeds, pooling their moments would cost as much as finding them
+TAPER = 0.75  # of a thread's share of the agents that are left, which it takes next
 MOST_VARIANTS = 8  # in a chunk that could do with fewer, because each is a call of its own
 
 
@@ -45,35 +45,65 @@ class Chunks(Tiling):
                 least_updates=limits.least_updates * MEASURING_UPDATES,
                 most_bytes=limits.most_bytes * MEASURING_BYTES,
             )
-        updates = max(variant.num_trials * variant.steps for variant in request.grid.variants)
-        size = _bytes_an_agent(request)
+        updates, size = request.updates_an_agent, _bytes_an_agent(request)
 
         def agents_for(share: int) -> int:
-            least = min(limits.least_agents * len(request.grid.variants), 8 * limits.most_bytes // size)
-            agents = max(min(share // updates, limits.most_bytes // size), least, 1)
+            agents = min(share // updates, limits.most_bytes // size)
+            agents = max(agents, _fewest_agents(request, limits, size))
             if free_bytes is None:
                 return agents
             tables = max(math.prod(variant.task.shape) for variant in request.grid.variants)
             return max(min(agents, free_bytes // (2 * size + 64 * tables + 1024)), 1)
-
-        def in_vectors(seeds: int) -> int:
-            return seeds - seeds % limits.least_agents or seeds
 
         stride = 0
         if request.reduce:
             agents = agents_for(limits.most_updates // 2)
             # A short stride, shared by many cells, leaves a growing store few seeds to run again.
             stride = max(agents // _cells_to_share(request), LEAST_STRIDE, limits.least_agents)
-            stride = in_vectors(min(stride, agents))
+            stride = _in_vectors(min(stride, agents), limits)
             if stride <= whole[-1]:
                 return cls(whole, (*box(whole[:-1], agents // stride), stride), stride)
-        least = limits.least_updates // max(rules.effort for rules in request.rules)
+        least = limits.least_updates // _effort(request)
         share = min(max(request.agents * updates // PIECES, least), limits.most_updates)
         agents = max(agents_for(share), whole[-1] if stride else 1)
-        return cls(whole, box(whole, in_vectors(agents) if agents < whole[-1] else agents), stride)
+        return cls(whole, box(whole, _in_vectors(agents, limits) if agents < whole[-1] else agents), stride)
 
     def bytes_a_chunk(self, request: Request) -> int:
         return math.prod(self.shape) * _bytes_an_agent(request)
+
+
+def tapering(request: Request, threads: int) -> Iterator[Region]:
+    """Chunks for CPU threads that write straight into the result, with nothing to reduce or measure.
+
+    The first are large, so that there are few. The last are small, so that the threads finish together.
+    """
+    limits, updates, done = LIMITS["cpu"], request.updates_an_agent, 0
+    # The agents of a chunk with several variants may be put in order, in room of their own.
+    in_place = request.bytes_an_agent(request.record) if len(request.grid.variants) == 1 else 0
+    size = _bytes_an_agent(request) - in_place
+    most = min(limits.most_updates // updates, limits.most_bytes // size)
+    least = limits.least_updates // (updates * _effort(request))
+    while left := request.agents - done:
+        share = max(int(TAPER * left / threads) if threads > 1 else left, least)
+        agents = max(
+            min(share if left - share >= least else left, most), _fewest_agents(request, limits, size)
+        )
+        chunk = box_from(request.grid.shape, done, agents if agents >= left else _in_vectors(agents, limits))
+        yield chunk
+        done += size_of(chunk)
+
+
+def _fewest_agents(request: Request, limits: Limits, bytes_each: int) -> int:
+    """Enough to fill each variant's vectors, unless they would take far too much memory."""
+    return max(min(limits.least_agents * len(request.grid.variants), 8 * limits.most_bytes // bytes_each), 1)
+
+
+def _in_vectors(agents: int, limits: Limits) -> int:
+    return agents - agents % limits.least_agents or agents
+
+
+def _effort(request: Request) -> int:
+    return max(rules.effort for rules in request.rules)
 
 
 def _bytes_an_agent(request: Request) -> int:

@@ -1,42 +1,51 @@
 """Running a request into arrays in memory."""
 
 import math
-import mmap
-from collections.abc import Callable, Iterable, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Mapping
 from contextlib import closing
 from functools import partial
-from itertools import repeat
 
 import numpy as np
+import xarray as xr
 
 from fastq.arrays import Array
 from fastq.request.request import Request
+from fastq.run.chunks import Chunks, tapering
+from fastq.run.pages import NewPages
 from fastq.run.reduction import Moments, Tally
 from fastq.run.runner import Runner
 from fastq.run.workers import Threads, Workers, room_for
-from fastq.storage.tiling import Region, Tiling, shape_of, size_of
+from fastq.storage.provenance import describe, traceable
+from fastq.storage.tiling import Region, shape_of, size_of
 
 CHUNKS_A_TASK, LEAST_TASKS = 8, 256  # a Dask task costs milliseconds
-PAGES_A_PART = 2**12
 Outcome = tuple[Region, Moments, dict[str, Array]]  # with what was recorded, unless it is in place
 
 
-def fill_arrays(
-    request: Request, chunks: Tiling, workers: Workers, advance: Callable[[int], object]
-) -> dict[str, Array]:
+def fill_memory(
+    request: Request, device: str, chunks: Chunks, workers: Workers, advance: Callable[[int], object]
+) -> xr.Dataset:
     recorded = room_for(request, tuple(slice(0, length) for length in chunks.whole))
+    is_shared = isinstance(workers, Threads) and workers.asked != 1 and len(chunks) > 1
+    pages = NewPages(recorded.values() if is_shared else ())
     reduced = {
         name: np.empty(array.shape, array.dtype)
         for name, array in request.arrays.items()
         if name not in recorded
     }
-    job = partial(_run_into, recorded) if workers.share_memory else _run
-    if isinstance(workers, Threads) and workers.count > 1:
-        _claim_pages(recorded.values(), workers.count)
+    arrays = recorded | reduced
+    variables = {name: (each.dims, arrays[name], each.attrs) for name, each in request.arrays.items()}
+    result = traceable(xr.Dataset(variables, request.coords, describe(request, device)))
+
+    if isinstance(workers, Threads):
+        is_free = device == "cpu" and not (request.reduce or request.measures)  # to be cut in any way
+        regions = tapering(request, workers.count) if is_free else chunks
+        jobs = (partial(_run_into, recorded, pages, chunk) for chunk in regions)
+    else:
+        jobs = (partial(_run, chunk) for chunk in chunks)
     batch = 1 if recorded else min(len(chunks) // LEAST_TASKS + 1, CHUNKS_A_TASK)
     sent_bytes = math.prod(chunks.shape) * request.bytes_an_agent(request.record)
-    with closing(workers.map((partial(job, chunk) for chunk in chunks), batch, sent_bytes)) as outcomes:
+    with closing(workers.map(jobs, batch, sent_bytes)) as outcomes:
         for chunk, moments, sent in outcomes:
             _place(recorded, chunk, sent)
             cells, seeds = chunk[:-1], chunk[-1]
@@ -47,16 +56,7 @@ def fill_arrays(
                 for name, values in tally.statistics().items():
                     reduced[name][cells] = values.reshape(reduced[name][cells].shape)
             advance(size_of(chunk))
-    return recorded | reduced
-
-
-def _claim_pages(arrays: Iterable[Array], threads: int) -> None:
-    """Every chunk writes to every column, so threads would otherwise clear the same new pages together."""
-    pages = [np.asarray(array.base).view(np.uint8)[:: mmap.PAGESIZE] for array in arrays]
-    parts = [each[first:][:PAGES_A_PART] for each in pages for first in range(0, len(each), PAGES_A_PART)]
-    if len(parts) > len(pages):
-        with ThreadPoolExecutor(threads) as pool:
-            list(pool.map(np.copyto, parts, repeat(0)))
+    return result
 
 
 def _run(chunk: Region, runner: Runner) -> Outcome:
@@ -64,7 +64,8 @@ def _run(chunk: Region, runner: Runner) -> Outcome:
     return chunk, runner.run(chunk, recorded), recorded
 
 
-def _run_into(arrays: Mapping[str, Array], chunk: Region, runner: Runner) -> Outcome:
+def _run_into(arrays: Mapping[str, Array], pages: NewPages, chunk: Region, runner: Runner) -> Outcome:
+    pages.claim()
     *cells, seeds = shape_of(chunk)
     if max(cells, default=1) == 1 or seeds == len(runner.request.seeds):
         return chunk, runner.run(chunk, {name: array[chunk] for name, array in arrays.items()}), {}

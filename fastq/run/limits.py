@@ -8,6 +8,8 @@ from pathlib import Path
 
 import psutil
 
+from fastq.checks import in_bytes
+
 MEMBERSHIP, CGROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 # For cgroups 2 and 1: the limit, what is in use, and the prefix of the totals in memory.stat.
 MEMORY_FILES = (
@@ -15,6 +17,7 @@ MEMORY_FILES = (
     ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_"),
 )
 UNLIMITED = 2**62
+SMALL_BYTES = 2**24  # not worth the time that it takes to ask how much memory is free
 
 
 def cores() -> int:
@@ -29,6 +32,14 @@ def cores() -> int:
         if len(quota) == 2 and quota[0].isdigit():
             limits.append(math.ceil(int(quota[0]) / int(quota[1])))
     return max(min(limits), 1)
+
+
+def check_memory(size: int, remedy: str) -> None:
+    """Refuse a result of this many bytes if it would not fit."""
+    if size > SMALL_BYTES and size > (free := free_memory()):
+        raise MemoryError(
+            f"the result takes {in_bytes(size)}, and {in_bytes(free)} of memory is free; {remedy}"
+        )
 
 
 def free_memory() -> int:

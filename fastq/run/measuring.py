@@ -49,7 +49,7 @@ class Measurer:
         chunk = self.labels.isel(dict(zip(self.dims, region, strict=True)), missing_dims="ignore")
         sizes = dict(zip(self.dims, shape_of(region), strict=True))
         variables = {
-            name: xr.Variable((*self.dims, *self.request.variables[name].dims), each, fastpath=True)
+            name: xr.Variable((*self.dims, *self.request.variables[name].dims), each)
             for name, each in values.items()
         }
         chunk = chunk.assign(variables)

@@ -19,11 +19,11 @@ from fastq.engine.recording import POLICY
 from fastq.request.measures import Form
 from fastq.request.request import Request
 from fastq.request.seeds import as_array
-from fastq.run.chunks import Region, shape_of
 from fastq.run.judging import Judge
 from fastq.run.measuring import Measurer
 from fastq.run.tables import padded, tables_for
 from fastq.run.variant import MOST_LANES, Cohort, Sharing, Variant
+from fastq.storage.tiling import Region, shape_of
 
 FEW_WORLDS = 4  # a request with more has one kernel for them all
 WORTH_A_KERNEL = 2**29  # updates in a variant; with fewer, a compile costs more than it gains
@@ -44,7 +44,7 @@ class Runner:
         configs = request.grid.variants
         tables = [tables_for(config, request.dtype) for config in configs]
         tasks = {each.task for each in tables}
-        updates = request.agents * max(config.num_trials * config.steps for config in configs) // len(configs)
+        updates = request.agents * request.updates_an_agent // len(configs)
         most_unrolled = FEW_WORLDS if updates >= WORTH_A_KERNEL else 1
         sharing = Sharing(len(tasks) > most_unrolled, len({task.states for task in tasks}) > FEW_WORLDS)
         self.variants = [
@@ -138,7 +138,7 @@ class Runner:
 
     def _cohort(self, region: Region) -> Cohort:
         shape = shape_of(region)
-        labels = np.tile(as_array(self.request.seeds[region[-1]]), math.prod(shape[:-1]))
+        labels = np.broadcast_to(as_array(self.request.seeds[region[-1]]), shape).ravel()
         parts = {name: _part(self.request.grid.numbers[name], region) for name in self.request.grid.by_agent}
         if not parts:
             return Cohort(labels, np.empty(0, np.int32), {})

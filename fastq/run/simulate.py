@@ -11,7 +11,6 @@ from typing import Any
 import xarray as xr
 from tqdm import tqdm
 
-from fastq.checks import in_bytes
 from fastq.config import Config
 from fastq.engine.cpu import Cpu
 from fastq.engine.device import DEVICES, find_device
@@ -19,14 +18,14 @@ from fastq.request.phases import check_labels_hold
 from fastq.request.request import Request
 from fastq.run import limits
 from fastq.run.chunks import Chunks
-from fastq.run.in_memory import fill_arrays
+from fastq.run.in_memory import fill_memory
+from fastq.run.limits import SMALL_BYTES  # noqa: F401
 from fastq.run.sampling import try_measures
 from fastq.run.workers import Cluster, Threads, Workers
-from fastq.storage.provenance import describe, traceable
+from fastq.storage.provenance import describe
 
 MAX_THREADS = 4096
 QUIET_SECONDS = 2
-SMALL_BYTES = 2**24  # not worth the time that it takes to ask how much memory is free
 
 
 def simulate(
@@ -117,40 +116,18 @@ def carry_out(
     try_measures(request, local or Cpu)
     chunks = Chunks.plan(request, device, local.free_bytes() if local else None)
     workers: Workers = (
-        Cluster(request, device, client)
-        if local is None
-        else Threads(request, local, threads or _threads_for(request, chunks, local.threads), watched)
+        Threads(request, local, chunks, threads, watched) if local else Cluster(request, device, client)
     )
-    attrs = describe(request, device)
     if store is not None:
         from fastq.run.streaming import fill_store  # Zarr is slow to import
 
-        return fill_store(store, request, attrs, chunks, workers, bar)
-    check_memory(request)
+        return fill_store(store, request, describe(request, device), chunks, workers, bar)
+    limits.check_memory(
+        request.size,
+        "keep fewer variables with record=, average over seeds with reduce=, or stream to disk with store=",
+    )
     with bar(0) as advance:
-        arrays = fill_arrays(request, chunks, workers, advance)
-    # Without `fastpath`, xarray imports all of Dask to see whether these are its arrays.
-    variables = {
-        name: xr.Variable(each.dims, arrays[name], each.attrs, fastpath=True)
-        for name, each in request.arrays.items()
-    }
-    return traceable(xr.Dataset(variables, request.coords, attrs))
-
-
-def _threads_for(request: Request, chunks: Chunks, most: int) -> int:
-    """One for each core of this job, as far as its memory has room for their chunks."""
-    if len(chunks) == 1:
-        return 1
-    threads, each = min(most, limits.cores()), 2 * chunks.bytes_a_chunk(request)
-    return threads if threads * each < SMALL_BYTES else max(min(threads, limits.free_memory() // each), 1)
-
-
-def check_memory(request: Request) -> None:
-    if request.size > SMALL_BYTES and request.size > (free := limits.free_memory()):
-        raise MemoryError(
-            f"the result takes {in_bytes(request.size)}, and {in_bytes(free)} of memory is free; keep "
-            "fewer variables with record=, average over seeds with reduce=, or stream to disk with store="
-        )
+        return fill_memory(request, device, chunks, workers, advance)
 
 
 def is_watched(wanted: bool | None) -> bool:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
 from threading import Event, Thread
 from typing import Any, Protocol, TypeVar
@@ -16,6 +17,8 @@ from tqdm import tqdm
 from fastq.arrays import Array
 from fastq.engine.device import Device
 from fastq.request.request import Request
+from fastq.run import limits
+from fastq.run.chunks import Chunks
 from fastq.run.remote import Remote, pack
 from fastq.run.runner import Runner, empty_output
 from fastq.storage.tiling import Region, shape_of
@@ -29,9 +32,6 @@ WAITING_BYTES = 2**28  # of results that wait for the client, for each core
 
 
 class Workers(Protocol):
-    @property
-    def share_memory(self) -> bool: ...
-
     def check(self, test: Callable[[], None]) -> None:
         """Call a function on each worker, so that it can refuse a run before any work."""
 
@@ -43,9 +43,19 @@ class Workers(Protocol):
 class Threads:
     request: Request
     device: type[Device]
-    count: int
+    chunks: Chunks
+    asked: int | None  # the number of threads, if the user gave it
     watched: bool = False
-    share_memory = True
+
+    @cached_property
+    def count(self) -> int:
+        """By default, one for each core of this job, as far as its memory has room for their chunks."""
+        if self.asked or len(self.chunks) == 1:
+            return self.asked or 1
+        cores, each = min(self.device.threads, limits.cores()), 2 * self.chunks.bytes_a_chunk(self.request)
+        if cores * each < limits.SMALL_BYTES:
+            return cores
+        return max(min(cores, limits.free_memory() // each), 1)
 
     def check(self, test: Callable[[], None]) -> None:
         test()
@@ -72,7 +82,6 @@ class Cluster:
     request: Request
     device: str
     client: Any
-    share_memory = False
 
     def check(self, test: Callable[[], None]) -> None:
         for error in self.client.run(test, on_error="return").values():

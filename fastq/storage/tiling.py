@@ -64,6 +64,16 @@ def box(whole: tuple[int, ...], most: int) -> tuple[int, ...]:
     return tuple(shape)
 
 
+def box_from(whole: tuple[int, ...], first: int, most: int) -> Region:
+    """The largest region of at most `most` entries, or of one, that runs on in C order from entry `first`."""
+    region: list[slice] = []
+    for length in reversed(whole):
+        first, start = divmod(first, length)
+        region.insert(0, slice(start, min(start + max(most, 1), length)))
+        most = 0 if start else most // length
+    return tuple(region)
+
+
 def shape_of(region: Region) -> tuple[int, ...]:
     return tuple(len(range(part.start, part.stop, part.step or 1)) for part in region)
 
