@@ -184,4 +184,5 @@ def match(name: str, axis: xr.DataArray, dim: str, labels: Seeds) -> xr.DataArra
     positions = pd.Index(_tidy(axis[dim].values)).get_indexer(as_array(labels[: axis.sizes[dim] + 1]))
     if (positions < 0).any():
         raise ValueError(f"{name}: has no value for {dim} {labels[positions.argmin()]}")
-    return axis.drop_vars(dim).isel({dim: positions})
+    is_in_order = np.array_equal(positions, np.arange(axis.sizes[dim]))
+    return axis.drop_vars(dim) if is_in_order else axis.drop_vars(dim).isel({dim: positions})

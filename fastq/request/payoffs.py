@@ -83,6 +83,8 @@ class Layer:
         places, real = self.places(self.distributions.pairs)
         order = np.argsort(places[real], kind="stable")  # edges must be sorted
         found = self.world.formulas.probabilities(self.world.edges.select(places[real][order]), values)
+        if real.all() and (np.diff(order) == 1).all():
+            return found.reshape(*real.shape, *found.shape[1:])
         padded = np.zeros((real.size, *found.shape[1:]))
         padded[np.flatnonzero(real)[order]] = found
         return padded.reshape(*real.shape, *found.shape[1:])

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
+import pydantic_core
 import xarray as xr
 
 from fastq.arrays import Array
@@ -102,8 +103,25 @@ def plain_values(values: Array) -> Any:
     return {
         "dtype": values.dtype.str,
         "shape": list(values.shape),
-        "base64": base64.b64encode(values.tobytes()).decode(),
+        "base64": base64.b64encode(np.ascontiguousarray(values).data).decode(),
     }
+
+
+def as_json(study: Mapping[str, Any]) -> str:
+    """Base64 needs no escapes, so it is put in afterwards, and not scanned and copied three more times."""
+    packed, sweep = [], dict(study["sweep"])
+    for name, axis in sweep.items():
+        values = axis.get("values") if isinstance(axis, dict) else None
+        if isinstance(values, dict):
+            packed.append(values["base64"])
+            sweep[name] = axis | {"values": values | {"base64": ""}}
+    first, *others = (
+        pydantic_core.to_json({**study, "sweep": sweep}).decode().rsplit('"base64":""', len(packed))
+    )
+    pieces = [first]
+    for text, following in zip(packed, others, strict=True):
+        pieces += ['"base64":"', text, '"', following]
+    return "".join(pieces)
 
 
 def _plain_option(option: Any) -> Any:

@@ -206,8 +206,8 @@ class Request:
         if math.prod(shape) >= 2**59:
             raise ValueError(f"{name} would hold {math.prod(shape):.2g} numbers, more than any array can")
         attrs = variable.attrs | {"long_name": variable.long_name + suffix}
-        if "trial" in variable.dims and (spans := phase_spans(self._plain_config)):
-            attrs["phases"] = spans
+        if "trial" in variable.dims and self.phase_spans:
+            attrs["phases"] = self.phase_spans
         return xr.Variable((*outer, *variable.dims), np.broadcast_to(np.zeros((), dtype), shape), attrs)
 
     @property
@@ -233,6 +233,10 @@ class Request:
     @cached_property
     def _plain_config(self) -> dict[str, Any]:
         return self.config.to_dict()
+
+    @property
+    def phase_spans(self) -> str:
+        return phase_spans(self._plain_config)
 
     def to_dict(self, *, listed: bool = False) -> dict[str, Any]:
         """The request as a study file or a result's attributes hold it; if `listed`, with recipes' values."""

@@ -35,7 +35,7 @@ def fill_memory(
     }
     arrays = recorded | reduced
     variables = {name: (each.dims, arrays[name], each.attrs) for name, each in request.arrays.items()}
-    result = traceable(xr.Dataset(variables, request.coords, describe(request, device)))
+    result = traceable(xr.Dataset(variables, request.coords, describe(request, device)), request.phase_spans)
 
     if isinstance(workers, Threads):
         is_free = device == "cpu" and not (request.reduce or request.measures)  # to be cut in any way

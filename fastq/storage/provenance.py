@@ -9,7 +9,7 @@ import pydantic_core
 import xarray as xr
 
 from fastq.request.measures import Measure
-from fastq.request.plain import arguments_from, phase_spans
+from fastq.request.plain import arguments_from, as_json, phase_spans
 from fastq.request.request import Request
 from fastq.request.variables import holds_codes
 from fastq.version import FORMAT, STREAMS, __version__
@@ -22,7 +22,7 @@ def describe(request: Request, device: str) -> dict[str, Any]:
     extras = {"measures": measures, "recipes": request.recipe_digests}
     return {
         "fastq_format": FORMAT,
-        "request": pydantic_core.to_json(request.to_dict()).decode(),
+        "request": as_json(request.to_dict()),
         "models": pydantic_core.to_json(request.models).decode(),
         "versions": pydantic_core.to_json(versions).decode(),
     } | {name: pydantic_core.to_json(each).decode() for name, each in extras.items() if each}
@@ -34,13 +34,16 @@ def changed_recipes(result: xr.Dataset, recorded: Request) -> list[str]:
     return [name for name, now in recorded.recipe_digests.items() if then.get(name) != now]
 
 
-def traceable(result: xr.Dataset) -> xr.Dataset:
+def traceable(result: xr.Dataset, phases: str | None = None) -> xr.Dataset:
     """Let a variable along `trial` lead back to its request, once it is taken out of the result.
 
     The request rides in the encoding of `trial`, which is never saved. Arithmetic on two results keeps
     the first's, so each variable also names its phases in an attribute, which xarray drops if they differ.
+    Unless they are given, they are read from the request.
     """
-    if "trial" in result.coords and "request" in result.attrs and (phases := _phases(result.attrs)):
+    if "trial" not in result.coords or "request" not in result.attrs:
+        return result
+    if phases := _phases(result.attrs) if phases is None else phases:
         result.variables["trial"].encoding["result"] = dict(result.attrs)
         for variable in result.data_vars.variables.values():
             if "trial" in variable.dims:

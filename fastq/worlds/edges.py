@@ -44,38 +44,48 @@ class Formulas(NamedTuple):
     def probabilities(self, edges: Edges, values: Mapping[str, Any]) -> Array:
         """[edge, *the parameters' shape], for all the edges of some pairs."""
         found = self._fill(edges.probability, edges.probability_formula, values)
-        _, firsts, group, terms = np.unique(edges.pair, True, True, True)
+        _, firsts, group, terms = np.unique(
+            edges.pair, return_index=True, return_inverse=True, return_counts=True
+        )
         sums = found[firsts]
         for outcome in range(1, terms.max()):  # many times faster than `reduceat` along the first axis
-            sums[terms > outcome] += found[firsts[terms > outcome] + outcome]
-        if REST in self.texts:
-            rest = edges.probability_formula == self.texts.index(REST)
-            found[rest], sums[group[rest]] = 1 - sums[group[rest]], 1
+            some = slice(None) if terms.min() > outcome else terms > outcome
+            sums[some] += found[firsts[some] + outcome]
+        rests = (
+            np.flatnonzero(edges.probability_formula == self.texts.index(REST))
+            if REST in self.texts
+            else group[:0]
+        )
+        found[rests] = 1 - sums[group[rests]]
 
-        def refuse(edge: int, where: Any, fault: str) -> None:
+        def refusal(edge: int, where: list[int], fault: str) -> ValueError:
             texts = [self.texts[code] for code in edges.probability_formula[group == group[edge]] if code]
-            raise ValueError(f"{self.place_of(edges.pair[edge])}: {fault}{setting(texts, values, where)}")
-
-        if not found.min() >= -ROUNDING:
-            edge, *where = np.argwhere(~(found >= -ROUNDING))[0]
-            text = self.texts[edges.probability_formula[edge]]
-            if text == REST:
-                refuse(
-                    edge, tuple(where), f"probabilities sum to {1 - found[edge, *where]:g} without the rest,"
-                )
-            refuse(
-                edge,
-                tuple(where),
-                f"probability {text!r} must be from 0 to 1, and is {found[edge, *where]:g}",
+            return ValueError(
+                f"{self.place_of(edges.pair[edge])}: {fault}{setting(texts, values, tuple(where))}"
             )
-        for number, *where in np.argwhere(is_not_1(sums.T, terms).T)[:1] if (sums != 1).any() else ():
-            refuse(firsts[number], tuple(where), f"probabilities sum to {sums[number, *where]:.8g}, not 1,")
-        found.clip(0, out=found)
-        return found if (sums == 1).all() else found / sums[group]
+
+        if not (least := found.min()) >= -ROUNDING:
+            edge, *where = np.argwhere(~(found >= -ROUNDING))[0]
+            text, value = self.texts[edges.probability_formula[edge]], found[edge, *where]
+            if text == REST:
+                raise refusal(edge, where, f"probabilities sum to {1 - value:g} without the rest,")
+            raise refusal(edge, where, f"probability {text!r} must be from 0 to 1, and is {value:g}")
+        if least < 0:
+            found.clip(0, out=found)
+        if len(rests) == len(firsts):
+            return found
+        sums[group[rests]] = 1
+        if (sums == 1).all():
+            return found
+        if (wrong := is_not_1(sums.T, terms).T).any():
+            number, *where = np.argwhere(wrong)[0]
+            raise refusal(firsts[number], where, f"probabilities sum to {sums[number, *where]:.8g}, not 1,")
+        return found / sums[group]
 
     def rewards(self, edges: Edges, values: Mapping[str, Any]) -> Array:
         found = self._fill(edges.reward, edges.reward_formula, values)
-        for edge, *where in np.argwhere(~np.isfinite(found))[:1]:
+        if not np.isfinite(found).all():
+            edge, *where = np.argwhere(~np.isfinite(found))[0]
             text = self.texts[edges.reward_formula[edge]]
             fault = f"reward {text!r} is {found[edge, *where]}{setting([text], values, tuple(where))}"
             raise ValueError(f"{self.place_of(edges.pair[edge])}: {fault}")
@@ -83,7 +93,7 @@ class Formulas(NamedTuple):
 
     def _fill(self, numbers: Array, codes: Array, values: Mapping[str, Any]) -> Array:
         found = np.empty((len(numbers), *np.broadcast_shapes(*map(np.shape, values.values()))))
-        found.T[...] = numbers
+        found[codes == 0] = numbers[codes == 0].reshape(-1, *[1] * (found.ndim - 1))
         for code in np.unique(codes[codes > 0]):
             found[codes == code] = 0 if self.texts[code] == REST else evaluate(self.texts[code], values)
         return found
