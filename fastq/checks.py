@@ -36,6 +36,17 @@ WANTED = {
 }
 
 
+class ArgumentError(ValueError):
+    """A mistake in one argument of `simulate`. An audit, whose arguments have other names, rewords it."""
+
+    def __init__(self, argument: str, problem: object) -> None:
+        self.argument, self.problem = argument, str(problem)
+        super().__init__(self.argument, self.problem)
+
+    def __str__(self) -> str:
+        return f"{self.argument}: {self.problem}"
+
+
 def unknown(kind: str, name: object, known: Iterable[str]) -> ValueError:
     options = list(known)
     close = difflib.get_close_matches(str(name).lower(), options, n=1)

@@ -92,14 +92,11 @@ def _results(plan: Plan, seeds: Seeds, place: Place, advance: Callable[[int], ob
             stopped.set()
 
 
-def _in_the_claims_terms(error: MeasureError, condition: Condition) -> MeasureError:
-    problem = str(error).replace(
-        "for a mean over seeds, name the measure in reduce=", "the audit takes the mean"
-    )
-    for name, claim in condition.variables.items():
-        if callable(claim.measure):
-            problem = problem.replace(f"measure {name!r}", f"the measure of the claim {claim.text!r}")
-    return MeasureError(problem)
+def _in_the_claims_terms(error: MeasureError, condition: Condition) -> ValueError:
+    claim = condition.variables.get(str(error.measure))
+    if claim and callable(claim.measure):
+        return ValueError(f"the measure of the claim {claim.text!r}: {error.problem}")
+    return error
 
 
 def _finding(plan: Plan, results: list[xr.Dataset], test: Test) -> Finding:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import xarray as xr
 
-from fastq.checks import spelling
+from fastq.checks import ArgumentError, spelling
 from fastq.claims.claim import Claim
 from fastq.claims.conditions import Condition
 from fastq.claims.idle import idle_fields
@@ -203,7 +203,7 @@ def speaking_of(claims: Iterable[Claim]) -> Iterator[None]:
             warnings.filterwarnings("ignore", "sweep: .* has no effect")  # the audit has its own account
             yield
     except ValueError as error:
-        if type(error) is not ValueError:
+        if type(error) not in (ValueError, ArgumentError):
             raise
         texts = " or ".join(dict.fromkeys(repr(claim.text) for claim in claims))
         problem = str(error).removeprefix("sweep: ").replace("record: ", "measure: ", 1)

@@ -11,6 +11,7 @@ import numpy as np
 import xarray as xr
 
 from fastq.arrays import Array
+from fastq.checks import ArgumentError
 from fastq.config import Config
 from fastq.models.model import changes, settable
 from fastq.request.axes import MAX_CELLS, MAX_VARIANTS, check_axis, labels_of, match, storable, varies_by_lane
@@ -20,6 +21,10 @@ from fastq.request.seeds import MAX_AGENTS, Seeds
 from fastq.request.variables import DIMS, variables_of
 
 NATURAL_FIELDS = ("natural_onset", "natural_reward_boost", "natural_reward_states")
+
+
+class IdleSweepWarning(UserWarning):
+    """A swept field makes no difference."""
 
 
 class Grid:
@@ -33,7 +38,7 @@ class Grid:
 
     def __init__(self, config: Config, seeds: Seeds, axes: Mapping[str, Any]) -> None:
         if not isinstance(axes, Mapping):
-            raise ValueError(f"sweep: must map fields to lists of values, not {axes!r}")
+            raise ArgumentError("sweep", f"must map fields to lists of values, not {axes!r}")
         try:
             self.config = config = _suited(config, axes)
             axes = {name: values_from(name, given, config, seeds) for name, given in axes.items()}
@@ -52,11 +57,13 @@ class Grid:
             self.variants, self.codes = self._find_variants(config, options)
             check_ends(config, self.axes)
         except ValueError as error:
-            raise ValueError(f"sweep: {error}") from None
+            raise ArgumentError("sweep", error) from None
         idle = [name for name in self.axes if name in NATURAL_FIELDS]
         if idle and not any(variant.if_natural for variant in self.variants):
             warnings.warn(
-                f"sweep: {idle[0]} has no effect, because if_natural is off in every cell", stacklevel=4
+                f"sweep: {idle[0]} has no effect, because if_natural is off in every cell",
+                IdleSweepWarning,
+                stacklevel=4,
             )
 
     @property

@@ -8,6 +8,7 @@ import numpy as np
 import xarray as xr
 
 from fastq.arrays import Array
+from fastq.checks import ArgumentError
 from fastq.config import Config, Phase
 from fastq.request.axes import MAX_CELLS
 from fastq.request.schedule import NEVER, Schedule
@@ -54,7 +55,9 @@ def values_in_force(config: Config, axes: Axes, name: str) -> xr.Variable:
         dim: size for each in (found, *given.values(), *limits.values()) for dim, size in each.sizes.items()
     }
     if (size := math.prod(sizes.values())) > max(MAX_CELLS, found.size):
-        raise ValueError(f"sweep: {name}: with its phases, has {size:,} values; the limit is {MAX_CELLS:,}")
+        raise ArgumentError(
+            "sweep", f"{name}: with its phases, has {size:,} values; the limit is {MAX_CELLS:,}"
+        )
     winner = phase_in_force(config, limits, np.arange(config.num_trials))
     if owner != OUTSIDE:
         return found.where(winner == owner).transpose(..., "trial")

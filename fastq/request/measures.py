@@ -24,9 +24,12 @@ _met: OrderedDict[str, Callable[..., Any]] = OrderedDict()  # by fingerprint, fo
 class MeasureError(ValueError):
     """A mistake in a measure."""
 
+    def __init__(self, measure: object, problem: object) -> None:
+        self.measure, self.problem = measure, str(problem)
+        super().__init__(self.measure, self.problem)
 
-def mistake(name: object, problem: object) -> MeasureError:
-    return MeasureError(f"measure {name!r}: {problem}")
+    def __str__(self) -> str:
+        return f"measure {self.measure!r}: {self.problem}"
 
 
 class Form(NamedTuple):
@@ -52,7 +55,7 @@ class Measure:
         if isinstance(given, Measure):
             return given
         if not callable(given):
-            raise mistake(
+            raise MeasureError(
                 name, f"must be a function, such as lambda doses: doses.sum('trial'), not {given!r:.60}"
             )
         needs = _arguments(name, given)
@@ -115,7 +118,9 @@ def _arguments(name: str, function: Callable[..., Any]) -> tuple[str, ...]:
         if each.default is each.empty and each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)
     ]
     if not needed or any(each.kind is each.POSITIONAL_ONLY for each in needed):
-        raise mistake(name, "must name the variables that it needs as its arguments, as in lambda doses: ...")
+        raise MeasureError(
+            name, "must name the variables that it needs as its arguments, as in lambda doses: ..."
+        )
     return tuple(each.name for each in needed)
 
 
@@ -128,10 +133,14 @@ def check_measures(given: Any, taken: Collection[str]) -> dict[str, Measure]:
         if not (
             isinstance(name, str) and name.isidentifier() and name[0] != "_" and len(name) <= LONGEST_NAME
         ):
-            raise mistake(name, "its name must be one word that starts with a letter, such as 'late_doses'")
+            raise MeasureError(
+                name, "its name must be one word that starts with a letter, such as 'late_doses'"
+            )
         if name.casefold() in folded:
             clash = folded[name.casefold()]
-            raise mistake(name, f"{clash!r} already names a variable, a dimension or a field; choose another")
+            raise MeasureError(
+                name, f"{clash!r} already names a variable, a dimension or a field; choose another"
+            )
         folded[name.casefold()] = name
     return {name: Measure.of(name, each) for name, each in given.items()}
 
@@ -142,12 +151,12 @@ def in_order(asked: Iterable[str], own: Mapping[str, Measure], others: Collectio
 
     def add(name: str, waiting: tuple[str, ...]) -> None:
         if name in waiting:
-            raise mistake(name, f"needs itself, by way of {' → '.join((*waiting, name))}")
+            raise MeasureError(name, f"needs itself, by way of {' → '.join((*waiting, name))}")
         if name in found or name in others:
             return
         if name not in own and name not in READY_MADE:
             problem = unknown("variable", name, [*own, *others, *READY_MADE])
-            raise mistake(waiting[-1], f"its arguments name what it needs, and it has the {problem}")
+            raise MeasureError(waiting[-1], f"its arguments name what it needs, and it has the {problem}")
         measure = own.get(name) or Measure.of(name, READY_MADE[name].function)
         for need in measure.needs:
             add(need, (*waiting, name))

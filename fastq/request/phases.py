@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from fastq.checks import ArgumentError
 from fastq.config import REWARD_FIELDS, Config, Phase
 
 Axes = Mapping[str, xr.DataArray]
@@ -23,14 +24,16 @@ def check_ends(config: Config, axes: Axes) -> None:
 def check_labels_hold(config: Config, axes: Axes) -> None:
     for phase, field, swept in _undoings(config, axes):
         if field != "world" and field not in phase.values:
-            raise ValueError(
-                f"sweep: {swept}: the world of the phase {phase.name!r} has another {field} than "
-                f"the Config's world, and would set it in every cell; give both the same {field}"
+            raise ArgumentError(
+                "sweep",
+                f"{swept}: the world of the phase {phase.name!r} has another {field} than "
+                f"the Config's world, and would set it in every cell; give both the same {field}",
             )
-        raise ValueError(
-            f"sweep: {swept}: the phase {phase.name!r} gives every cell the same {field}, whatever its "
+        raise ArgumentError(
+            "sweep",
+            f"{swept}: the phase {phase.name!r} gives every cell the same {field}, whatever its "
             "label. To go back to each cell's own value, give the phase that changed it an end, as in "
-            f"Phase(start=100, end=200); or sweep {phase.name}_{field} too"
+            f"Phase(start=100, end=200); or sweep {phase.name}_{field} too",
         )
 
 

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from fastq.checks import ArgumentError
 from fastq.compiler import graph
 from fastq.config import Config
 from fastq.engine.rules import Rules
@@ -22,6 +23,7 @@ from fastq.models.tracing import Form, rules_of
 from fastq.request import measures as measuring
 from fastq.request.grid import Grid
 from fastq.request.in_force import values_in_force
+from fastq.request.measures import MeasureError
 from fastq.request.plain import phase_spans, plain_axis, plain_values
 from fastq.request.precision import enough_precision
 from fastq.request.ranges import ranges_of
@@ -34,7 +36,7 @@ SIZED_BY = {"trial": "num_trials", "action": "actions", "step": "steps in a tria
 MAX_NUMBERS = 2**24  # that one agent remembers
 
 
-class UnequalCells(ValueError):
+class UnequalCells(ArgumentError):
     """A variable would have another shape in some cells than in others."""
 
 
@@ -109,12 +111,12 @@ class Request:
         statistics = [f"{name}_{part}" for name in self.reduce for part in ("mean", "sd")]
         for name in [name for name in kept if name in forms]:
             if name in statistics and name in self.record:
-                raise measuring.mistake(name, "reduce= makes a variable of this name; choose another")
+                raise MeasureError(name, "reduce= makes a variable of this name; choose another")
             for dim, labels in forms[name].labels.items():
                 if dim in (*kept, *statistics, *self.grid.axes, "statistic", "variable"):
-                    raise measuring.mistake(name, f"a dimension cannot be called {dim!r}, which is taken")
+                    raise MeasureError(name, f"a dimension cannot be called {dim!r}, which is taken")
                 if not self.labels.setdefault(dim, labels).equals(labels):
-                    raise measuring.mistake(
+                    raise MeasureError(
                         name,
                         f"its labels along {dim!r} differ from another variable's; give the dimension "
                         f"a name of its own, as in .rename({dim}='block')",
@@ -160,7 +162,9 @@ class Request:
         if not all(len(first) == len(other) and np.array_equal(first, other) for other in others):
             needing = ", ".join(name for name in self.wanted if dim in self.variables[name].dims)
             sized_by = SIZED_BY.get(dim, "states")
-            raise UnequalCells(f"sweep: its cells differ in their {sized_by}, so they cannot share {needing}")
+            raise UnequalCells(
+                "sweep", f"its cells differ in their {sized_by}, so they cannot share {needing}"
+            )
         return first
 
     @property

@@ -12,7 +12,7 @@ from fastq.config import Config
 from fastq.measures import READY_MADE, common_states
 from fastq.request.axes import labels_of
 from fastq.request.grid import Grid
-from fastq.request.measures import COMMON_STATE, Measure, mistake
+from fastq.request.measures import COMMON_STATE, Measure, MeasureError
 from fastq.worlds.formulas import names_in
 
 
@@ -29,7 +29,7 @@ def settings_of(grid: Grid, measures: Mapping[str, Measure], variables: Collecti
                 elif need not in (*variables, *measures, *grid.axes):
                     settings[need] = _by_variant(grid, label_reader(need))
         except ValueError as error:
-            raise mistake(name, error) from None
+            raise MeasureError(name, error) from None
     return settings
 
 

@@ -4,7 +4,7 @@ import difflib
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
-from fastq.checks import spelling, unknown
+from fastq.checks import ArgumentError, spelling, unknown
 from fastq.compiler.errors import ModelError
 from fastq.models.declarations import Declaration, Memory
 from fastq.models.model import Model, declared
@@ -178,7 +178,7 @@ def check_names(
 ) -> tuple[str, ...]:
     """The named variables, in the order of the known ones."""
     if not isinstance(names, Iterable):
-        raise ValueError(f"{argument}: must be a list of variables, not {names!r}")
+        raise ArgumentError(argument, f"must be a list of variables, not {names!r}")
     wanted = [
         name if name in known else spelling(name)
         for name in map(str, [names] if isinstance(names, str) else names)
@@ -188,7 +188,7 @@ def check_names(
         wanted += [name for name, each in VARIABLES.items() if each.dims == TRACE]
     for name in wanted:
         if name not in known:
-            raise ValueError(f"{argument}: {unknown('variable', name, known)}{_if_a_field(name, fields)}")
+            raise ArgumentError(argument, f"{unknown('variable', name, known)}{_if_a_field(name, fields)}")
     return tuple(name for name in known if name in wanted)
 
 
@@ -199,7 +199,7 @@ def holds_codes(name: str) -> bool:
 def check_reducible(names: tuple[str, ...]) -> tuple[str, ...]:
     """The variables to reduce. A censored time brings the share of seeds that its mean is over."""
     if codes := list(filter(holds_codes, names)):
-        raise ValueError(f"reduce: {codes[0]} {ARE_CODES}")
+        raise ArgumentError("reduce", f"{codes[0]} {ARE_CODES}")
     events = [each.censored for name, each in VARIABLES.items() if name in names and each.censored]
     return tuple(dict.fromkeys([*(name for name in VARIABLES if name in (*names, *events)), *names]))
 

@@ -12,7 +12,7 @@ import xarray as xr
 from fastq.arrays import Array
 from fastq.compiler.errors import Line
 from fastq.request.fingerprints import is_library
-from fastq.request.measures import COMMON_STATE, Form, MeasureError, as_index, mistake
+from fastq.request.measures import COMMON_STATE, Form, MeasureError, as_index
 from fastq.request.request import Request
 from fastq.request.variables import Variable, holds_codes
 from fastq.run.mixing import Answered, Inputs
@@ -39,7 +39,9 @@ class Measurer:
         found = {}
         for name, form, answer in self._each(region, values, thorough=False):
             if (expected := self.request.measures[name].form) and (change := _change(expected, form)):
-                raise mistake(name, f"{change}; it must give the same for any seeds and cells. {EACH_ALONE}")
+                raise MeasureError(
+                    name, f"{change}; it must give the same for any seeds and cells. {EACH_ALONE}"
+                )
             found[name] = answer
         return found
 
@@ -73,7 +75,7 @@ class Measurer:
         except MemoryError:
             raise
         except Exception as error:
-            raise mistake(name, self._explain(error)) from error
+            raise MeasureError(name, self._explain(error)) from error
 
     def _explain(self, error: Exception) -> str:
         lines = [
@@ -91,30 +93,36 @@ class Measurer:
     def _checked(self, name: str, answer: Any, sizes: Mapping[str, int], chunk: xr.Dataset) -> xr.DataArray:
         """With the agents' dimensions first."""
         if not isinstance(answer, xr.DataArray):
-            raise mistake(name, f"must return a DataArray that keeps 'seed', not a {type(answer).__name__}")
+            raise MeasureError(
+                name, f"must return a DataArray that keeps 'seed', not a {type(answer).__name__}"
+            )
         for dim, size in reversed(list(sizes.items())):
             if dim not in answer.dims:
-                hint = "; for a mean over seeds, name the measure in reduce=" if dim == "seed" else ""
-                raise mistake(name, f"must keep the dimension {dim!r}{hint}. {EACH_ALONE}")
+                hint = (
+                    "; the mean over seeds comes afterwards, from reduce= or an audit"
+                    if dim == "seed"
+                    else ""
+                )
+                raise MeasureError(name, f"must keep the dimension {dim!r}{hint}. {EACH_ALONE}")
             labelled = dim in answer.xindexes and dim in chunk.xindexes
             if answer.sizes[dim] != size or (
                 labelled and not answer.xindexes[dim].equals(chunk.xindexes[dim])
             ):
-                raise mistake(name, f"must keep every label of {dim!r}, in order. {EACH_ALONE}")
+                raise MeasureError(name, f"must keep every label of {dim!r}, in order. {EACH_ALONE}")
         if answer.dtype.kind not in "biu" and answer.dtype not in (np.float32, np.float64):
-            raise mistake(name, f"must give whole numbers, float32, float64 or bool, not {answer.dtype}")
+            raise MeasureError(name, f"must give whole numbers, float32, float64 or bool, not {answer.dtype}")
         return answer.transpose(*self.dims, ...)
 
     def _form(self, name: str, answer: xr.DataArray) -> Form:
         labels, measure = {}, self.request.measures[name]
         for dim in answer.dims[len(self.dims) :]:
             if not (isinstance(dim, str) and dim.isidentifier()):
-                raise mistake(name, f"a dimension cannot be called {dim!r}")
+                raise MeasureError(name, f"a dimension cannot be called {dim!r}")
             usual = self.request.kernel_labels.get(dim, ())
             unlabelled = usual if len(usual) == answer.sizes[dim] else range(answer.sizes[dim])
             labels[dim] = as_index(answer.indexes[dim] if dim in answer.xindexes else unlabelled)
             if not (len(labels[dim]) and labels[dim].is_unique):
-                raise mistake(name, f"needs one label or more along {dim!r}, and each only once")
+                raise MeasureError(name, f"needs one label or more along {dim!r}, and each only once")
         units = "1" if answer.dtype == bool else ""  # "1" marks a share
         attrs = {"long_name": name, "units": units, "description": f"A measure of {', '.join(measure.needs)}"}
         if measure.is_ready_made:
@@ -126,9 +134,11 @@ class Measurer:
         try:
             is_mixed = mixes()
         except MeasureError as error:  # it worked on all of the agents, and fails on some of them
-            raise MeasureError(f"{str(error).removesuffix(f'. {EACH_ALONE}')}. {EACH_ALONE}") from error
+            if EACH_ALONE in error.problem:
+                raise
+            raise MeasureError(name, f"{error.problem}. {EACH_ALONE}") from error
         if is_mixed:
-            raise mistake(
+            raise MeasureError(
                 name, f"an agent's value changes with the agents beside it, or is random. {EACH_ALONE}"
             )
 

@@ -10,7 +10,7 @@ from typing import Any
 from fastq.engine.device import find_device
 from fastq.engine.rules import Rules
 from fastq.request.fingerprints import Fingerprint
-from fastq.request.measures import mistake
+from fastq.request.measures import MeasureError
 from fastq.request.plain import arguments_from
 from fastq.request.request import Request
 from fastq.run.runner import Runner
@@ -35,7 +35,7 @@ def _pickled(name: str, measure: Any) -> bytes:
             cloudpickle.register_pickle_by_value(module)
         return cloudpickle.dumps(measure)
     except (TypeError, pickle.PicklingError) as error:
-        raise mistake(name, f"cannot be sent to Dask's workers: {error}") from error
+        raise MeasureError(name, f"cannot be sent to Dask's workers: {error}") from error
     finally:
         for module in modules:
             cloudpickle.unregister_pickle_by_value(module)

@@ -4,7 +4,7 @@ import math
 
 from fastq.engine.cpu import Cpu
 from fastq.engine.device import Device
-from fastq.request.measures import mistake
+from fastq.request.measures import MeasureError
 from fastq.request.request import Request
 from fastq.run.runner import Runner
 from fastq.storage.tiling import Region, shape_of
@@ -15,7 +15,7 @@ SEEDS, CELLS_A_DIMENSION, MOST_BYTES = 8, 3, 2**26
 def try_measures(request: Request, device: type[Device] = Cpu) -> None:
     for name, measure in request.measures.items():
         if measure.function is None:
-            raise mistake(
+            raise MeasureError(
                 name,
                 f"a result holds no code to run, so pass its function again, as measures={{{name!r}: ...}}"
                 + (f"; it was {measure.source}" if measure.source else ""),
