@@ -1,7 +1,6 @@
 """The paper's visit counts: its random walk, and sampled rollouts of trained agents."""
 
-from collections.abc import Callable, Iterable
-from typing import Any
+from collections.abc import Iterable
 
 import numpy as np
 import xarray as xr
@@ -12,8 +11,9 @@ from fastq.models import TD
 from fastq.request.schedule import final_world
 from fastq.request.seeds import as_array, check_seeds
 from fastq.request.variables import VARIABLES
+from fastq.run.simulate import simulate
 from fastq.storage.origin import Origin
-from fastq.worlds.world import Transition, World
+from fastq.worlds.world import World
 
 ATTRS = VARIABLES["visits"].attrs | {"description": "Mean visits in a rollout or walk"}
 
@@ -33,11 +33,9 @@ def walk_world(num_states: int = 10) -> World:
     if not (last := Config.check_field("num_states", num_states) - 1):
         raise ValueError("num_states: a random walk needs at least 2")
     moves = [
-        Transition(
-            state=state, action="drift", next_state=last - abs(last - abs(state + move)), probability=0.5
-        )
+        {"state": state, "action": "drift", "next_state": after, "probability": 0.5}
         for state in range(last + 1)
-        for move in (-1, 1)
+        for after in (state - 1 if state else 1, state + 1 if state < last else last - 1)
     ]
     return World(transitions=moves)
 
@@ -50,10 +48,11 @@ def random_walk(
     Exact, or with `seeds` the mean of `walks` sampled walks for each seed, as in the paper.
     """
     world, steps = walk_world(num_states), Config.check_field("rollout_steps", steps)
+    if seeds is None:  # with one action, there is no policy to learn
+        config = Config(world=world, num_trials=1, steps_per_trial=1, rollout_steps=steps, dtype="float64")
+        visits = simulate(config, seeds=1, record=["visits"]).visits.isel(seed=0, drop=True)
+        return visits.assign_attrs(ATTRS)
     policy = np.ones(world.shape)
-    if seeds is None:
-        visits = _visits(world, policy, steps, lambda mass, chances: np.expand_dims(mass, -1) * chances)
-        return xr.DataArray(visits, {"state": world.coords["state"]}, name="visits", attrs=ATTRS)
     labels = as_array(check_seeds(seeds))
     samples = [_sample(world, policy, steps, walks, label) for label in labels]
     return xr.DataArray(samples, {"seed": labels, "state": world.coords["state"]}, name="visits", attrs=ATTRS)
@@ -104,33 +103,25 @@ def _tie_break(config: Config) -> str:
 
 
 def _sample(world: World, policy: Array, steps: int, rollouts: int, label: int, stops: bool = False) -> Array:
-    """Rollouts that are in the same state split among its edges by one multinomial draw."""
+    """Mean visits. Rollouts that are in the same state split among its edges by one multinomial draw.
+
+    If it `stops`, a rollout ends on reaching the last state.
+    """
     if rollouts < 1 or rollouts != int(rollouts):
         raise ValueError(f"the number of rollouts or walks must be whole and 1 or more, not {rollouts}")
-    draw = np.random.default_rng(label).multinomial
-    return _visits(world, policy, steps, draw, int(rollouts), stops) / rollouts
-
-
-def _visits(
-    world: World,
-    policy: Array,
-    steps: int,
-    divide: Callable[[Any, Array], Array],
-    count: int = 1,
-    stops: bool = False,
-) -> Array:
     edges, (states, actions) = world.edges, world.shape
+    # Each state's edges, as a row.
     state = edges.pair // actions
     column = np.arange(len(state)) - np.searchsorted(state, state)
-    chances, after = np.zeros((states, column.max() + 1)), np.full((states, column.max() + 1), states)
+    chances, entered = np.zeros((states, column.max() + 1)), np.full((states, column.max() + 1), states)
     chances[state, column] = policy.ravel()[edges.pair] * edges.probability
-    after[state, column] = np.where(
-        edges.terminal | (stops & (edges.next_state == states - 1)), states, edges.next_state
-    )
-    here, visits = divide(count, world.start_probabilities), np.zeros(states)
+    entered[state, column] = world.entered
+
+    split = np.random.default_rng(label).multinomial
+    here, visits = split(int(rollouts), world.start_probabilities), np.zeros(states)
     for _ in range(steps):
         visits += here
-        here = np.bincount(after.ravel(), divide(here, chances).ravel(), states + 1)[:states].astype(
-            here.dtype
-        )
-    return visits
+        here = np.bincount(entered.ravel(), split(here, chances).ravel(), states + 1)[:states].astype(int)
+        if stops:
+            here[-1] = 0
+    return visits / rollouts

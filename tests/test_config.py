@@ -94,3 +94,11 @@ def test_bad_arguments(arguments, message):
 def test_a_result_too_large_for_memory_is_refused():
     with pytest.raises(MemoryError, match=r"2.5 TB.*record=.*reduce=.*store="):
         fastq.simulate(seeds=10**8)
+
+
+def test_a_config_builds_its_world_once_and_a_copy_builds_its_own():
+    configs = [Config(num_states=states) for states in range(10, 80)]
+    tasks = [config.task for config in configs]
+    assert all(config.task is task for config, task in zip(configs, tasks, strict=True))
+    assert configs[0] == Config() and hash(configs[0]) == hash(Config())
+    assert configs[0].model_copy(update={"num_states": 12}).task.shape == (12, 3)

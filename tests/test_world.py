@@ -1,3 +1,5 @@
+import math
+
 import gymnasium
 import numpy as np
 import pytest
@@ -140,3 +142,18 @@ def test_a_choice_takes_one_step(protocol):
     result = fastq.simulate(config, seeds=3, record=["steps", "mean_rpe", "step_action"])
     assert (result.steps == 1).all()
     np.testing.assert_array_equal(result.mean_rpe, np.array([0.5, 2])[result.step_action.isel(step=0)])
+
+
+@given(st.lists(st.tuples(*[st.sampled_from([0, 1, 2, 3, None, None])] * 2), min_size=4, max_size=4))
+def test_the_longest_trial_is_that_of_the_longest_path(moves):
+    def longest(state, seen=()):
+        if state is None:
+            return 0
+        return math.inf if state in seen else 1 + max(longest(to, (*seen, state)) for to in moves[state])
+
+    transitions = [
+        {"state": state, "action": action, "next_state": to, "terminal": to is None}
+        for state, row in enumerate(moves)
+        for action, to in enumerate(row)
+    ]
+    assert World(transitions=transitions, start=0).longest_trial == longest(0)

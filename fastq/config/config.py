@@ -1,6 +1,7 @@
 """`Config`: one experimental condition. docs/model.md explains each field."""
 
-from functools import lru_cache
+from collections.abc import Mapping
+from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 import numpy as np
@@ -135,6 +136,11 @@ class Config(Checked):
             phases[number] = Phase(**dict(phases[number]) | {field: value})
         return type(self)(**kept | changes | {"model": model, "phases": phases})
 
+    def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
+        copy = super().model_copy(update=update, deep=deep)
+        vars(copy).pop("_task", None)
+        return copy
+
     @property
     def fields(self) -> list[str]:
         """All that can be set, the model's parameters first."""
@@ -155,6 +161,11 @@ class Config(Checked):
     @property
     def task(self) -> World:
         """The world that the agents meet, with the rewards that it has outside any phase."""
+        return self._task
+
+    @cached_property
+    def _task(self) -> World:
+        """Kept here too, since a sweep can have more worlds than the shared caches hold."""
         if self.world:
             return _with_values(self.world, self.world_values) if self.world_values else self.world
         natural_states = self.natural_reward_states if self.if_natural else ()

@@ -34,8 +34,10 @@ def check_seeds(seeds: Any) -> Seeds:
         if seeds[MAX_AGENTS:]:
             raise ValueError(f"seeds: at most {MAX_AGENTS:,} are allowed, not {seeds!r}")
         return seeds
-    integers = isinstance(seeds, np.ndarray) and seeds.dtype.kind in "iu"
-    _check_labels([seeds.min(), seeds.max()] if integers else seeds)
+    if isinstance(seeds, np.ndarray) and seeds.dtype.kind in "iu":
+        _check_labels([seeds.min(), seeds.max()])
+    else:
+        _check_labels([min(seeds), max(seeds)] if set(map(type, seeds)) == {int} else seeds)
     labels = np.array(seeds, np.int64)
     ordered = np.sort(labels)
     if (repeats := ordered[1:][ordered[1:] == ordered[:-1]]).size:

@@ -25,7 +25,7 @@ class Judge:
     def __init__(self, world: World, layer: Layer, real: str, stopped: Callable[[], object]) -> None:
         self.world, self.layer, self.real, self.stopped = world, layer, real, stopped
         self.edges, (self.states, self.actions) = world.edges, world.shape
-        self.entered = np.where(self.edges.terminal, self.states, self.edges.next_state)
+        self.entered = world.entered
         # By the state entered, with the terminal edges last.
         self.order = np.argsort(self.entered, kind="stable").astype(np.int32)
         self.fixed = Optima(world, layer.kind, real, stopped)

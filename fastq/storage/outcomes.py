@@ -10,8 +10,8 @@ from fastq.config import REWARD_FIELDS
 from fastq.request.variables import WHOLE_TRACE
 from fastq.storage.origin import Origin
 from fastq.worlds.edges import Edges
+from fastq.worlds.transitions import FLAGS
 
-FLAGS = ("drug", "natural", "terminal")
 OUTCOMES = ("next_state", *FLAGS)
 UNKNOWN = -2  # in place of the state that followed
 
@@ -42,7 +42,8 @@ class Possible:
     def infer(self, missing: list[str], steps: Mapping[str, Array], following: Array) -> dict[str, Array]:
         """The missing columns, on which all the transitions that fit a step must agree."""
         edges, pairs = self._edges, steps["state"] * len(self.labels[1]) + steps["action"]
-        firsts, ends = (np.searchsorted(edges["pair"], pairs + past) for past in (0, 1))
+        bounds = np.searchsorted(edges["pair"], np.arange(pairs.max(initial=0) + 2))
+        firsts, ends = bounds[pairs], bounds[pairs + 1]
         chosen, doubtful = np.full(len(pairs), -1), False
         for offset in range((ends - firsts).max(initial=0)):
             edge = np.minimum(firsts + offset, ends - 1)

@@ -11,8 +11,9 @@ from fastq.arrays import Array
 from fastq.request.axes import labels_of
 from fastq.request.variables import WHOLE_TRACE
 from fastq.storage.origin import Origin
-from fastq.storage.outcomes import FLAGS, OUTCOMES, UNKNOWN, Possible
-from fastq.storage.tiling import Tiling, box
+from fastq.storage.outcomes import OUTCOMES, UNKNOWN, Possible
+from fastq.storage.tiling import cover
+from fastq.worlds.transitions import FLAGS
 
 PLACES, NEEDED = ("seed", "trial", "step"), ("state", "action", "reward")
 COLUMNS = (*NEEDED, *OUTCOMES, "rpe")
@@ -60,7 +61,7 @@ class TrialTable:
 
     def __iter__(self) -> Iterator[pd.DataFrame]:
         *outer, steps = self.sizes.values()
-        for region in Tiling(tuple(outer), box(tuple(outer), STEPS_A_PART // steps)):
+        for region in cover(outer, STEPS_A_PART // steps):
             yield self._part(dict(zip(self.dims, (*region, slice(0, steps)), strict=True)))
 
     def _part(self, region: dict[str, slice]) -> pd.DataFrame:
@@ -110,8 +111,8 @@ class TrialTable:
         self, missing: list[str], steps: dict[str, Array], tasks: Array, following: Array
     ) -> dict[str, Array]:
         found = {name: np.empty(len(tasks), bool if name in FLAGS else np.int32) for name in missing}
-        for number in np.unique(tasks):
-            rows = tasks == number
+        for number in np.flatnonzero(np.bincount(tasks)):
+            rows = tasks == number if len(self.tasks) > 1 else slice(None)
             own = {name: values[rows] for name, values in steps.items()}
             for name, values in self.tasks[number].infer(missing, own, following[rows]).items():
                 found[name][rows] = values

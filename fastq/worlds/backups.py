@@ -1,6 +1,9 @@
 """A world's transitions as planning reads them. A pair is state * actions + action."""
 
 import math
+from contextlib import suppress
+from graphlib import CycleError, TopologicalSorter
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -43,21 +46,19 @@ class Backups(NamedTuple):
 
     def longest_path(self, start: Array) -> float:
         """The most steps from a `start` state to the end of a trial; infinite if there is a cycle."""
-        bounds, steps = self.bounds[:: self.actions], {self.states: 0.0}
-        waiting = [(state, False) for state in np.flatnonzero(start).tolist()]
-        while waiting:
-            state, is_last_visit = waiting.pop()
-            if state in steps and not is_last_visit:
-                if steps[state] == math.inf:  # it is still on the path
-                    return math.inf
-                continue
-            following = set(self.next_state[bounds[state] : bounds[state + 1]].tolist())
-            if is_last_visit:
-                steps[state] = 1 + max(steps[after] for after in following)
-            else:
-                steps[state] = math.inf
-                waiting += [(state, True), *((after, False) for after in following)]
-        return max(steps.values())
+        bounds, end = self.bounds[:: self.actions], self.states
+        if not np.logical_and.reduceat(self.next_state == end, bounds[:-1]).any():
+            return math.inf  # every state can go on
+        targets = self.next_state.tolist()
+        following = {state: set(targets[first:last]) for state, (first, last) in enumerate(pairwise(bounds))}
+        order, steps = TopologicalSorter(following), dict[int, float]()
+        with suppress(CycleError):  # the states that lead to no cycle still come out in order
+            order.prepare()
+        while ready := order.get_ready():
+            for state in ready:
+                steps[state] = 0 if state == end else 1 + max(steps[after] for after in following[state])
+            order.done(*ready)
+        return max(steps.get(state, math.inf) for state in np.flatnonzero(start).tolist())
 
     def within(self, states: Array) -> "Backups":
         """The part in a mask of states that cannot be left, renumbered."""

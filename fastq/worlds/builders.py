@@ -32,11 +32,8 @@ def chain(
             payer = after if reward_on == "arrival" else state
             drug, natural = payer in drugs, payer in naturals
             reward = drug * drug_reward + natural * natural_reward
-            transitions.append(
-                Transition(
-                    state=state, action=action, next_state=after, reward=reward, drug=drug, natural=natural
-                )
-            )
+            step = {"state": state, "action": action, "next_state": after}
+            transitions.append(step | {"reward": reward, "drug": drug, "natural": natural})
     return World(
         transitions=transitions, drug_states=drug_states, natural_states=natural_states, name="chain"
     )
@@ -54,7 +51,7 @@ def choice(drug_reward: float = 0.8, natural_reward: float = 1.0) -> World:
 def corridor(num_states: int = 5, reward: float = 1.0, *, drug: bool = True) -> World:
     """Redish's task: one action leads through a row of states to a drug or a natural reward."""
     steps = [
-        Transition(state=state, action="forward", next_state=state + 1) for state in range(num_states - 1)
+        {"state": state, "action": "forward", "next_state": state + 1} for state in range(num_states - 1)
     ]
     dose = Transition(
         state=num_states - 1, action="forward", terminal=True, reward=reward, drug=drug, natural=not drug
@@ -65,14 +62,14 @@ def corridor(num_states: int = 5, reward: float = 1.0, *, drug: bool = True) -> 
 def random_walk(num_states: int = 5) -> World:
     """Sutton and Barto's example 6.2: drift from the middle, and earn 1 by leaving on the right."""
     transitions = [
-        Transition(
-            state=state,
-            action="drift",
-            next_state=min(max(after, 0), num_states - 1),
-            probability=0.5,
-            reward=float(after == num_states),
-            terminal=after in (-1, num_states),
-        )
+        {
+            "state": state,
+            "action": "drift",
+            "next_state": min(max(after, 0), num_states - 1),
+            "probability": 0.5,
+            "reward": float(after == num_states),
+            "terminal": after in (-1, num_states),
+        }
         for state in range(num_states)
         for after in (state - 1, state + 1)
     ]

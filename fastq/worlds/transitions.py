@@ -3,7 +3,6 @@
 import hashlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
-from itertools import product
 from numbers import Real
 from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, Self, overload
 
@@ -91,7 +90,8 @@ class Columns(NamedTuple):
 
 
 DTYPES = dict(zip(Columns._fields, ("i4", "i1", "i4", "f8", "f8", "?", "?", "?", "i2", "i2"), strict=True))
-FIELDS, AMOUNTS = tuple(Transition.model_fields), ("probability", "reward")
+FIELDS = tuple(Transition.model_fields)
+AMOUNTS, FLAGS = ("probability", "reward"), ("drug", "natural", "terminal")
 DEFAULTS = {name: field.default for name, field in Transition.model_fields.items() if not field.is_required()}
 _ONE_BY_ONE = TypeAdapter(dict[int, Transition], config={"defer_build": True})
 
@@ -118,7 +118,7 @@ class Transitions(Sequence[Transition]):
             faults = _faults(columns.probability, columns.reward, columns.terminal, columns.next_state < 0)
         for fault, _ in faults:
             for number in np.flatnonzero(fault)[:1].tolist():
-                (row,) = self._rows(slice(number, number + 1))
+                (row,) = self.rows(slice(number, number + 1))
                 Transition(**row)  # says what is wrong
         columns.reward[~np.isfinite(columns.reward)] = 0  # what cannot happen often has no reward worked out
         columns.reward[:] += 0.0  # -0.0 would be saved as 0.0, and so make another world
@@ -139,35 +139,35 @@ class Transitions(Sequence[Transition]):
         except (KeyError, TypeError, ValueError, OverflowError):
             pass
         # Pydantic is far slower, but converts whatever can be, and finds the first fault.
-        rows = [vars(_ONE_BY_ONE.validate_python({i: row})[i]).copy() for i, row in enumerate(rows)]
-        formulas = {"": 0}
-        codes = np.zeros((len(AMOUNTS), len(rows)), int)
-        for (number, row), (column, field) in product(enumerate(rows), enumerate(AMOUNTS)):
-            if isinstance(row[field], str):
-                codes[column, number], row[field] = formulas.setdefault(row[field], len(formulas)), 0.0
-        if len(formulas) > MAX_FORMULAS + 1:
-            raise ValueError(f"a world has at most {MAX_FORMULAS:,} different formulas")
-        return cls._read(rows, codes, list(formulas))
+        return cls._read([vars(_ONE_BY_ONE.validate_python({i: row})[i]) for i, row in enumerate(rows)])
 
     @classmethod
-    def _read(cls, rows: Sequence[Any], codes: Any = (0, 0), formulas: Sequence[str] = ("",)) -> Self:
-        """Raises at anything but dicts of names and plain numbers."""
+    def _read(cls, rows: Sequence[Any]) -> Self:
+        """Raises at anything but dicts of names, plain numbers and formulas."""
         if set(map(type, rows)) != {dict} or not (fields := set().union(*rows)) <= {*FIELDS}:
             raise TypeError
         states: dict[Label, int] = {}
         actions: dict[Label, int] = {}
-        columns = [
-            _numbered([row["state"] for row in rows], states),
-            _numbered([row["action"] for row in rows], actions),
-            _numbered([row.get("next_state") for row in rows], states, {None: -1}),
-        ]
-        for field in FIELDS[3:]:
-            default = DEFAULTS[field]
-            values = [row.get(field, default) for row in rows] if field in fields else [default]
-            if not all(issubclass(kind, Real | np.bool) for kind in set(map(type, values))):
+        columns = {
+            "state": _numbered([row["state"] for row in rows], states),
+            "action": _numbered([row["action"] for row in rows], actions),
+            "next_state": _numbered([row.get("next_state") for row in rows], states, {None: -1}),
+        }
+        values = {
+            field: [row.get(field, DEFAULTS[field]) for row in rows] if field in fields else [DEFAULTS[field]]
+            for field in (*AMOUNTS, *FLAGS)
+        }
+        kinds = {field: set(map(type, each)) for field, each in values.items()}
+        formulas = [""]
+        if written := {field: values[field] for field in AMOUNTS if str in kinds[field]}:
+            formulas, codes = _take_formulas(written)
+            columns |= {f"{field}_formula": each for field, each in codes.items()}
+            kinds |= {field: kinds[field] - {str} for field in written}
+        for field, each in values.items():
+            if not all(issubclass(kind, Real | np.bool) for kind in kinds[field]):
                 raise TypeError
-            columns.append(np.full(len(rows), as_column(field, np.array(values, float))))
-        return cls(list(states), list(actions), Columns(*columns, *codes), formulas)
+            columns[field] = np.full(len(rows), as_column(field, np.array(each, float)))
+        return cls(list(states), list(actions), Columns(**columns), formulas)
 
     @classmethod
     def _unpack(cls, packed: Mapping[str, Any]) -> Self:
@@ -194,7 +194,7 @@ class Transitions(Sequence[Transition]):
         if key not in listed:
             listed[key] = [
                 {name: value for name, value in row.items() if name not in omitted or value != omitted[name]}
-                for row in self._rows(slice(None))
+                for row in self.rows()
             ]
         return listed[key]
 
@@ -208,7 +208,7 @@ class Transitions(Sequence[Transition]):
         plain = core_schema.plain_serializer_function_ser_schema(cls.to_plain, info_arg=True)
         return core_schema.no_info_plain_validator_function(cls.of, serialization=plain)
 
-    def _rows(self, part: slice) -> Iterator[dict[str, Any]]:
+    def rows(self, part: slice = slice(None)) -> Iterator[dict[str, Any]]:
         for state, action, after, probability, reward, *flags, likely, pays in zip(
             *(column[part].tolist() for column in self.columns), strict=True
         ):
@@ -229,7 +229,7 @@ class Transitions(Sequence[Transition]):
     def __getitem__(self, index: slice) -> tuple[Transition, ...]: ...
     def __getitem__(self, index: int | slice) -> Transition | tuple[Transition, ...]:
         if isinstance(index, slice):
-            return tuple(Transition.model_construct(**row) for row in self._rows(index))
+            return tuple(Transition.model_construct(**row) for row in self.rows(index))
         number = range(len(self))[index]
         return self[number : number + 1][0]
 
@@ -279,11 +279,24 @@ def as_column(field: str, values: Array) -> Array:
     return column
 
 
+def _take_formulas(amounts: Mapping[str, list[Any]]) -> tuple[list[str], dict[str, list[int]]]:
+    """The formulas in order of first use, and each amount's position among them. Its text becomes 0."""
+    formulas, codes = {"": 0}, {field: [0] * len(column) for field, column in amounts.items()}
+    for number, row in enumerate(zip(*amounts.values(), strict=True)):
+        for field, given in zip(amounts, row, strict=True):
+            amount = tidied(given) if isinstance(given, str) else given
+            if isinstance(amount, str):
+                codes[field][number], amount = formulas.setdefault(amount, len(formulas)), 0.0
+            amounts[field][number] = amount
+        if len(formulas) > MAX_FORMULAS + 1:
+            raise ValueError(f"a world has at most {MAX_FORMULAS:,} different formulas")
+    return list(formulas), codes
+
+
 def _numbered(names: list[Any], known: dict[Label, int], special: Mapping[Any, int] = {}) -> Array:
     """Each name's position in `known`, to which new ones are added."""
-    if (
-        set(map(type, names)) == {int} and (array := np.array(names)).dtype.kind == "i"
-    ):  # several times faster
+    # Whole numbers are several times faster as an array.
+    if set(map(type, names)) == {int} and (array := np.array(names)).dtype.kind == "i":
         codes, distinct = pd.factorize(array)
         numbers = [known.setdefault(as_label(name), len(known)) for name in distinct.tolist()]
         return np.array(numbers, np.int32)[codes]

@@ -1,8 +1,8 @@
 """`World`: any finite task, as a list of transitions."""
 
-import math
 from collections.abc import Mapping, Sequence
 from functools import cached_property
+from itertools import compress
 from typing import TYPE_CHECKING, Annotated, Any, Self
 
 import numpy as np
@@ -19,7 +19,7 @@ from fastq.worlds.formulas import REST, names_in
 from fastq.worlds.matrices import AXES, TOOLBOX_AXES, read_arrays
 from fastq.worlds.names import Label, as_label, in_order, positions
 from fastq.worlds.planning import optimal_q
-from fastq.worlds.transitions import MAX_STATES, ROUNDING, Transition, Transitions
+from fastq.worlds.transitions import AMOUNTS, MAX_STATES, ROUNDING, Transition, Transitions
 
 __all__ = ["MAX_STATES", "Transition", "World"]
 
@@ -114,13 +114,10 @@ class World(Checked):
         """A copy in which these states no longer offer these actions."""
         gone = ~self.available | ~self._mask_of(self.check_field("unavailable", actions))
         states, names = self.state_labels, self.action_labels
-        places = zip(
-            self.state_numbers(self._table.states)[self._table.columns.state],
-            positions("action", names, self._table.actions)[self._table.columns.action],
-            strict=True,
-        )
-        kept = [each for each, place in zip(self._table, places, strict=True) if not gone[place]]
-        amounts = [amount for each in kept for amount in (each.probability, each.reward)]
+        state = self.state_numbers(self._table.states)[self._table.columns.state]
+        action = positions("action", names, self._table.actions)[self._table.columns.action]
+        kept = list(compress(self._table.rows(), ~gone[state, action]))
+        amounts = {each[field] for each in kept for field in AMOUNTS}
         used = set().union(*(names_in(amount) for amount in amounts if isinstance(amount, str)))
         return self.replace(
             transitions=kept,
@@ -153,17 +150,21 @@ class World(Checked):
 
     def backups(self, kinds: Array, probability: Array | None = None) -> Backups:
         """For planning, with these kinds of reward, and perhaps with other probabilities."""
-        edges, (states, actions) = self.edges, self.shape
-        columns = (
-            edges.pair,
-            edges.next_state,
-            edges.probability if probability is None else probability,
-            kinds,
+        states, actions = self.shape
+        probability = self.edges.probability if probability is None else probability
+        possible = slice(None) if probability.all() else probability > 0
+        bounds = np.searchsorted(self.edges.pair[possible], np.arange(states * actions + 1))
+        return Backups(actions, bounds, self.entered[possible], probability[possible], kinds[possible])
+
+    @property
+    def entered(self) -> Array:
+        """The state that each edge enters, where the number of states stands for the end of a trial."""
+        edges = self.edges
+        return (
+            np.where(edges.terminal, self.shape[0], edges.next_state)
+            if edges.terminal.any()
+            else edges.next_state
         )
-        if edges.terminal.any():
-            columns = columns[0], np.where(edges.terminal, states, edges.next_state), *columns[2:]
-        pair, *others = columns if columns[2].all() else (each[columns[2] > 0] for each in columns)
-        return Backups(actions, np.searchsorted(pair, np.arange(states * actions + 1)), *others)
 
     @property
     def _table(self) -> Transitions:
@@ -228,8 +229,6 @@ class World(Checked):
     @cached_property
     def longest_trial(self) -> float:
         """The most steps that a walk can take, whatever the parameters. Infinite if it can go round."""
-        if not self.edges.terminal.any():
-            return math.inf
         every = self.backups(self.edges.pair, np.ones(len(self.edges.pair), bool))
         return every.longest_path(self.start_probabilities > 0)
 
