@@ -32,7 +32,7 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     **{name: getattr(np, name) for name in (*LOGICAL, *COMPARISONS, *ARITHMETIC, *RISKY)},
     **{name: getattr(np, name) for name in ("negative", "absolute", "floor", "tanh", "where")},
     "fma": lambda a, b, c: a * b + c,
-    "fade": np.exp2,  # of a number that is known to be 0 or less
+    "fade": np.exp2,  # of a number that is 0 or less, or of a row whose largest is 0
     "share": np.divide,  # weights over their total, which is known to be above 0
     # Entries that a maximum or a minimum is to pass over. It is known that some others remain.
     "or_lowest": lambda mask, x: np.where(mask, x, -np.inf),

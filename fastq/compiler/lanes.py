@@ -7,6 +7,7 @@ floats is one IEEE operation that no compiler may fuse or reorder, so every proc
 import operator
 from collections.abc import Callable, Sequence
 from functools import cached_property, partialmethod
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from llvmlite import ir
@@ -274,6 +275,14 @@ def minimum(a: Value, b: Value) -> Value:
     return where(a < b, a, b)
 
 
+def as_tree(operation: Callable[[Value, Value], Value], values: Sequence[Value]) -> Value:
+    """`reduce` in a shorter chain of work, for an operation that does not round."""
+    if len(values) == 1:
+        return values[0]
+    half = (len(values) + 1) // 2
+    return operation(as_tree(operation, values[:half]), as_tree(operation, values[half:]))
+
+
 def any_lane(mask: Lanes) -> Lanes:
     if not mask.wide:
         return mask
@@ -296,11 +305,22 @@ def pick(masks: Sequence[Value], options: Sequence[Value]) -> Value:
 
 
 def _select(masks: Sequence[Value], options: Sequence[Value]) -> Value:
-    picked = options[-1]
-    for place in reversed(range(len(masks))):
-        if not _is_same(options[place], options[place + 1]):
-            picked = where(masks[place], options[place], picked)
+    """From the first mask to the last, which is the order in which they become ready."""
+    picked = options[0]
+    for mask, (before, option) in zip(masks, pairwise(options), strict=True):
+        if not _is_same(before, option):
+            picked = where(mask, picked, option)
     return picked
+
+
+def nth(number: Lanes, options: Sequence[Value]) -> Value:
+    """The option that each lane's number names. Each bit of the number halves the options."""
+    if len(options) == 1:
+        return options[0]
+    half = 1 << (len(options) - 1).bit_length() - 1
+    key = number, "bit", half, number.code.pass_number
+    is_upper = number.code.remember(key, lambda: number & half != 0)
+    return where(is_upper, nth(number, options[half:]), nth(number, options[:half]))
 
 
 def one_of(number: Value, count: int) -> Value:

@@ -14,6 +14,7 @@ from fastq.compiler.graph import Index, Node, Shape
 from fastq.compiler.lanes import (
     Lanes,
     Value,
+    as_tree,
     fma,
     intrinsic,
     invert,
@@ -59,7 +60,6 @@ EMITTERS: dict[str, Callable[..., Value]] = {
     "remainder": lambda a, b: (divmod if is_known(a) and is_known(b) else elementary.divide_whole)(a, b)[1],
     **{name: getattr(elementary, name) for name in ("floor", "exp", "exp2", "fade", "log", "tanh", "power")},
 }
-LONG = ("exp", "exp2", "fade", "log", "tanh")  # operations that are a long chain of instructions
 
 
 class Lowering:
@@ -86,17 +86,8 @@ class Lowering:
                 with self._each(node.shape, whole) as positions:
                     rows.write(table, [(position, self._compute(node, position)) for position in positions])
                 self.kept[node] = table
-            elif node.op in LONG and node.shape and is_small(node.shape):
-                self._in_a_pass_of_its_own(node)
             elif not (node.shape or node.fixed):
                 self.at(node)
-
-    def _in_a_pass_of_its_own(self, node: Node) -> None:
-        if self.code.passes:
-            for each in (*node.args, node):
-                for position in _all(each.shape):
-                    self.at(each, *position)
-                self.code.cut()
 
     def dtype(self, node: Node, *, stored: bool = False) -> str:
         if node.kind == "float":
@@ -139,7 +130,15 @@ class Lowering:
                 return self._put(node, position)
             case "reduce":
                 return self._reduce(node, position)
+            case "fade" if node.shape == (2,) and is_known(position[0]):
+                return self.code.remember((self, node), lambda: self._fade_two(node.args[0]))[position[0]]
         return self._operate(node.op, node, [self._broadcast(arg, position) for arg in node.args])
+
+    def _fade_two(self, exponents: Node) -> tuple[Value, Value]:
+        """One of the two is 0, so one power serves both."""
+        first, second = self.at(exponents, 0), self.at(exponents, 1)
+        lesser = elementary.fade(first + second)
+        return where(first == 0, 1.0, lesser), where(first == 0, lesser, 1.0)
 
     def _operate(self, op: str, node: Node, args: Sequence[Value]) -> Value:
         if op in graph.KINDS:
@@ -208,7 +207,9 @@ class Lowering:
         if length <= LONGEST_ROW and op == "first":
             return pick(list(accumulate(map(entry, range(length - 1)), operator.or_)), range(length))
         if length <= LONGEST_ROW:
-            return reduce(lambda a, b: self._operate(op, node, (a, b)), map(entry, range(length)))
+            rounds = op == "add" and node.kind == "float" and not _is_of_masks(array)
+            combine = reduce if rounds else as_tree
+            return combine(lambda a, b: self._operate(op, node, (a, b)), list(map(entry, range(length))))
         total = Variable(self.code, self.dtype(node), length - 1 if op == "first" else entry(0), wide=True)
         with self.code.loop(length, start=1) as place:
             if op == "first":
@@ -262,6 +263,15 @@ def maxima_of(node: Node, tables: Mapping[str, Table]) -> Table | None:
         return None
     whole_row = array.index[-1] == range(memory.shape[-1]) and node.detail[1] == len(array.shape) - 1
     return tables[memory.detail].maxima if whole_row else None
+
+
+def _is_of_masks(node: Node) -> bool:
+    """Whether each entry is 0 or 1, as in `1.0 * (row == top)`."""
+    if node.op == "multiply":
+        return all(map(_is_of_masks, node.args))
+    if node.op == "constant":
+        return bool((node.value == 1).all())
+    return node.op == "float" and node.args[0].kind == "bool"
 
 
 def _all(shape: Shape) -> list[Position]:

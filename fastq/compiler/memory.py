@@ -1,5 +1,6 @@
 """Moving numbers between lanes and memory."""
 
+import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -45,16 +46,26 @@ class _WholeStore(ir.StoreInstr):
 class Pointer:
     """The start of an array in a kernel."""
 
-    def __init__(self, code: Code, address: ir.Value, dtype: str) -> None:
+    def __init__(self, code: Code, address: ir.Value, dtype: str, *, is_fixed: bool = False) -> None:
         self.code, self.dtype, self.itemsize = code, dtype, np.dtype(dtype).itemsize
-        self.element = ELEMENTS[dtype]
+        self.element, self.is_fixed = ELEMENTS[dtype], is_fixed
         self.address = code.builder.bitcast(address, self.element.as_pointer())
 
     def __add__(self, offset: Value) -> "Pointer":
-        return Pointer(self.code, self._address(offset), self.dtype)
+        return Pointer(self.code, self._address(offset), self.dtype, is_fixed=self.is_fixed)
 
     def view(self, dtype: str) -> "Pointer":
-        return Pointer(self.code, self.address, dtype)
+        return Pointer(self.code, self.address, dtype, is_fixed=self.is_fixed)
+
+    def fixed(self) -> "Pointer":
+        """With a promise that nothing writes to the array, so that LLVM may move its loads out of loops."""
+        return Pointer(self.code, self.address, self.dtype, is_fixed=True)
+
+    def _read(self, address: ir.Value) -> ir.Value:
+        loaded = self.code.builder.load(address, align=self.itemsize)
+        if self.is_fixed and self.code.processor != "cuda":
+            loaded.set_metadata("invariant.load", self.code.builder.module.add_metadata([]))
+        return loaded
 
     def as_number(self) -> Lanes:
         return Lanes(self.code, self.code.builder.ptrtoint(self.address, ELEMENTS["int64"]), "int64")
@@ -74,8 +85,8 @@ class Pointer:
         if isinstance(index, Choice):
             return index.map(lambda option: self.code.remember((self, option), lambda: self[option]))
         if not is_wide(index):
-            return Lanes(self.code, self.code.builder.load(self._address(index)), self.dtype)
-        loaded = [self.code.builder.load(self._lane_address(at)) for (at,) in self._lane_by_lane(index)]
+            return Lanes(self.code, self._read(self._address(index)), self.dtype)
+        loaded = [self._read(self._lane_address(at)) for (at,) in self._lane_by_lane(index)]
         return Lanes(self.code, join(self.code, loaded), self.dtype)
 
     def __setitem__(self, index: Value, value: Value) -> None:
@@ -111,8 +122,7 @@ class Pointer:
 
     def load(self, offset: Value = 0) -> Lanes:
         """Neighbouring entries, one for each lane."""
-        loaded = self.code.builder.load(self._address(offset, self.code.width), align=self.itemsize)
-        return Lanes(self.code, loaded, self.dtype)
+        return Lanes(self.code, self._read(self._address(offset, self.code.width)), self.dtype)
 
     def store(self, value: Value, offset: Value = 0) -> None:
         vector = Lanes.of(self.code, value, self.dtype).spread(self.code.width > 1)
@@ -140,18 +150,18 @@ class Pointer:
     def _packs_masks(self) -> bool:
         return self.code.processor == "avx512" and self.code.width > 1
 
-    def group(self, index: Value) -> list[Lanes]:
-        """`GROUP` entries from each lane's index on. With a transpose, that costs little more than one."""
+    def group(self, index: Value, count: int = GROUP) -> list[Lanes]:
+        """Entries from each lane's index on. With a transpose, `GROUP` of them cost little more than one."""
         code = self.code
         if not is_wide(index):
-            return [self[index + offset] for offset in range(GROUP)]
+            return [self[index + offset] for offset in range(count)]
         kind = ir.VectorType(self.element, GROUP).as_pointer()
-        loaded = [
-            code.builder.load(code.builder.bitcast(self._lane_address(at), kind), align=self.itemsize)
-            for (at,) in self._lane_by_lane(index)
-        ]
-        tiles = [concatenate(code, loaded[lane::GROUP]) for lane in range(GROUP)]
-        return [Lanes(code, vector, self.dtype) for vector in transpose(code, tiles)]
+        starts = [code.builder.bitcast(self._lane_address(at), kind) for (at,) in self._lane_by_lane(index)]
+        found = []
+        for part in range(math.ceil(count / GROUP)):
+            loaded = [self._read(code.builder.gep(start, [INT32(part)])) for start in starts]
+            found += transpose(code, [concatenate(code, loaded[lane::GROUP]) for lane in range(GROUP)])
+        return [Lanes(code, vector, self.dtype) for vector in found[:count]]
 
     def neighbours(self, index: Value, places: Sequence[int], step: int, length: int | None) -> list[Value]:
         """The entries at one place past each lane's index, or at the first few. See `look_up`."""
@@ -160,7 +170,7 @@ class Pointer:
             and is_wide(index)
             and not (isinstance(index, Choice) or self._permutes(length, step))
         ):
-            return self.group(index)[: len(places)]
+            return self.group(index, len(places))
         return [(self + place).look_up(index, length, step) for place in places]
 
     def _permutes(self, length: int | None, step: int) -> bool:
@@ -183,7 +193,7 @@ class Pointer:
         tables = []
         for first in range(0, length, span):
             count = max(min(span, length), size)
-            loaded = code.builder.load(self.view("int32")._address(first, count), align=4)
+            loaded = self._read(self.view("int32")._address(first, count))
             tables.append(shuffle(code, loaded, [place % count for place in range(0, span, step)]))
         return permuted(tables, index.to("int32") >> step.bit_length() - 1).reinterpret(self.dtype)
 

@@ -8,12 +8,13 @@ from functools import reduce
 from typing import Any, Literal
 
 from fastq.compiler.code import Code
-from fastq.compiler.lanes import Choice, Lanes, Value, is_known, is_wide, maximum, one_of, pick, where
+from fastq.compiler.lanes import Choice, Lanes, Value, as_tree, is_known, is_wide, maximum, nth, pick, where
 from fastq.compiler.memory import Pointer
 from fastq.compiler.shuffles import GROUP
 
 Position = tuple[Value, ...]
 MOST_SELECTED = 24  # positions on an axis among which lanes select; past that, they gather
+MOST_GATHERED = 16  # neighbours at once
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,18 +75,10 @@ class Rows:
     def _load(self, table: Table, position: Position) -> Value:
         if table.order == "shared":
             return self.code.variables[table].get()
-        if choice := self._choice(table, position):
-            axis, position = choice
-            each = zip(*map(position[axis].each, position), strict=True)
-            return pick(position[axis].masks, [self[table, *option] for option in each])
+        if (axis := _selected_axis(table, position)) is not None:
+            return self._select(table, position, axis)
         if table.order == "agents":
-            *outer, last = position
-            if not (is_known(last) and outer):
-                pointer, home = self._own(table)
-                return pointer[home + table.offset(position)]
-            start = (*outer, last - last % GROUP)
-            key = self, table, self._writes[table], start, GROUP
-            return self.code.remember(key, lambda: self.group(table, table.offset(start)))[last % GROUP]
+            return self._gather(table, position)
         offset = table.offset(position)
         if is_wide(offset):
             pointer, index = self._scattered(table, offset)
@@ -94,25 +87,31 @@ class Rows:
             return self._pointer(self.block.dtype, table.first + offset).load_mask()
         return self._pointer(table.dtype, table.first + offset).load()
 
-    def group(self, table: Table, offset: Value) -> list[Lanes]:
+    def _select(self, table: Table, position: Position, axis: int) -> Value:
+        at, found = position[axis], [self[table, *option] for option in _options(table, position, axis)]
+        return pick(at.masks, found) if isinstance(at, Choice) else nth(at, found)
+
+    def _gather(self, table: Table, position: Position) -> Value:
+        """Who asks for one known entry of a row is likely to ask for its neighbours, so those come along."""
+        *outer, last = position
+        if not (is_known(last) and outer):
+            pointer, home = self._own(table)
+            return pointer[home + table.offset(position)]
+        first, length = last - last % MOST_GATHERED, table.shape[-1]
+        count = min(length - first, MOST_GATHERED) if is_known(length) else MOST_GATHERED
+        key = self, table, self._writes[table], (*outer, first), "neighbours"
+        found = self.code.remember(key, lambda: self.group(table, table.offset((*outer, first)), count))
+        return found[last - first]
+
+    def group(self, table: Table, offset: Value, count: int = GROUP) -> list[Lanes]:
         pointer, home = self._own(table)
-        return pointer.group(home + offset)
+        return pointer.group(home + offset, count)
 
     def _scattered(self, table: Table, offset: Lanes) -> tuple[Pointer, Lanes]:
         """Where a table in "lanes" order starts, and the index of each lane's entry."""
         start = (self.block + table.first * self.stride).view(table.dtype)
         row_length = self.stride * self.block.itemsize // start.itemsize
         return start, offset * row_length + (self.code.lane_numbers() + self.lane)
-
-    def _choice(self, table: Table, position: Position) -> tuple[int, Position] | None:
-        """The last axis along which lanes are better off selecting than gathering."""
-        for axis in reversed(range(len(position))):
-            at, length = position[axis], table.shape[axis]
-            if table.order == "lanes" and is_wide(at) and is_known(length) and length <= MOST_SELECTED:
-                at = one_of(at, length)
-            if isinstance(at, Choice) and at.wide:
-                return axis, (*position[:axis], at, *position[axis + 1 :])
-        return None
 
     def __setitem__(self, key: Any, value: Value) -> None:
         table, position = _parts(key)
@@ -136,7 +135,10 @@ class Rows:
         if table.maxima:
             for row in dict.fromkeys(position[:-1] for position, _ in updates):
                 entries_of_row = [self[table, *row, last] for last in range(table.shape[-1])]
-                self[table.maxima, *row] = reduce(maximum, entries_of_row)
+                self[table.maxima, *row] = as_tree(maximum, entries_of_row)
+
+    def head_for(self, at: Value) -> None:
+        """A hint that each lane's row `at` will be read next. See `KeptRows`."""
 
     def fill(self, table: Table, value: Value) -> None:
         self._writes[table] += 1
@@ -157,12 +159,11 @@ class Rows:
         self, table: Table, position: Position, value: Value, active: Value
     ) -> list[tuple[Position, Value]]:
         """A write to one of several rows is a write to each, mostly of what it held."""
-        if table.order == "lanes" and (choice := self._choice(table, position)):
-            axis, position = choice
-            each = list(zip(*map(position[axis].each, position), strict=True))
-            masks: dict[Position, Value] = {}
-            for number, option in enumerate(each):
-                masks[option] = masks.get(option, False) | position[axis].holds(number)
+        if table.order == "lanes" and (axis := _selected_axis(table, position)) is not None:
+            at, masks = position[axis], dict[Position, Value]()
+            for number, option in enumerate(_options(table, position, axis)):
+                is_taken = at.holds(number) if isinstance(at, Choice) else at == number
+                masks[option] = masks.get(option, False) | is_taken
             if len(masks) == 1 or _never_alike(list(masks)):
                 return [
                     u
@@ -189,6 +190,23 @@ class Rows:
 
 def _parts(key: Any) -> tuple[Table, Position]:
     return (key[0], key[1:]) if isinstance(key, tuple) else (key, ())
+
+
+def _selected_axis(table: Table, position: Position) -> int | None:
+    """The last axis along which lanes are better off selecting than gathering."""
+    for axis in reversed(range(len(position))):
+        at, length = position[axis], table.shape[axis]
+        is_short = table.order == "lanes" and is_known(length) and length <= MOST_SELECTED
+        if is_wide(at) and (is_short or isinstance(at, Choice)):
+            return axis
+    return None
+
+
+def _options(table: Table, position: Position, axis: int) -> list[Position]:
+    """The positions among which lanes select along an axis."""
+    if isinstance(at := position[axis], Choice):
+        return list(zip(*map(at.each, position), strict=True))
+    return [(*position[:axis], place, *position[axis + 1 :]) for place in range(table.shape[axis])]
 
 
 def _never_alike(positions: Sequence[Position]) -> bool:

@@ -12,24 +12,26 @@ from fastq.compiler.kernels import arguments_of, cpu_kernel, host
 from fastq.compiler.memory import LINE, PADDING
 from fastq.engine.blocks import Shape
 
-# For each kind of work: the registers in a vector, and the vectors in a block. "dense" is training in which
-# a step runs over large tables. That is work enough to overlap, and best kept to the L1 cache.
+# For each kind of `Work`: the registers in a vector, and the vectors in a block.
 _USUAL = {"dense": (2, 1), "evaluate": (4, 1)}
 SCHEDULES = {
-    "avx512": _USUAL | {"sweep": (1, 8), "walk": (1, 8), "measure": (1, 1)},
-    "avx2": _USUAL | {"sweep": (1, 16), "walk": (1, 16), "measure": (2, 1)},
+    "avx512": _USUAL | {"sweep": (1, 8), "walk": (1, 8), "roam": (2, 4), "measure": (1, 1)},
+    "avx2": _USUAL | {"sweep": (1, 16), "walk": (1, 16), "roam": (2, 8), "measure": (2, 1)},
 }
 BLOCK_BYTES = 2**19  # of working memory; a block of large models is cut down to stay in the L2 cache
 WALKER_SHARE = 4  # a walker's block may be this much larger, as a trial meets few of the states
 FEW_NUMBERS = 12  # a walker with no more can have longer passes, and still keep to the L1 cache
+HUGE_PAGE = 2**21
 VAST_BYTES, FEW_AGENTS = 2**24, 4
 ALIGNED_AGENTS = 4096  # from here on, it costs little to start each column of an output on a cache line
 
 
 def aligned(size: int, dtype: str) -> Array:
-    """With room after its end for a kernel to read."""
-    room = np.empty(size + LINE + PADDING, dtype)
-    return room[-room.ctypes.data % LINE // room.itemsize :][:size]
+    """With room after its end for a kernel to read. A large one lies wholly on huge pages."""
+    itemsize = np.dtype(dtype).itemsize
+    boundary = HUGE_PAGE if size * itemsize >= 4 * HUGE_PAGE else LINE
+    room = np.empty(size + 2 * boundary // itemsize + PADDING, dtype)
+    return room[-room.ctypes.data % boundary // itemsize :][:size]
 
 
 def empty_columns(columns: int, agents: int, dtype: str) -> Array:
@@ -54,7 +56,7 @@ class Cpu:
     def arrange(cls, work: str, real: str, numbers: int = 0, agents: int = 0) -> tuple[Target, Shape]:
         processor, itemsize = host(), np.dtype(real).itemsize
         registers, vectors = SCHEDULES.get(processor.name, SCHEDULES["avx2"])[work]
-        most_bytes = BLOCK_BYTES * (WALKER_SHARE if work == "walk" else 1)
+        most_bytes = BLOCK_BYTES * (WALKER_SHARE if work in ("walk", "roam") else 1)
         if work == "walk" and numbers <= FEW_NUMBERS:
             vectors *= 2
         width = registers * processor.register_bytes // itemsize
@@ -96,6 +98,6 @@ class Python(Cpu):
 
     @classmethod
     def arrange(cls, work: str, real: str, numbers: int = 0, agents: int = 0) -> tuple[Target, Shape]:
-        if work in ("sweep", "walk", "dense"):
+        if work not in ("evaluate", "measure"):
             return Target(real, 1, "other"), Shape(1, 1)
         return super().arrange(work, real, numbers, agents)

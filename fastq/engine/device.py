@@ -11,7 +11,8 @@ from fastq.engine.blocks import Shape
 from fastq.engine.cpu import Cpu, Python
 
 DEVICES = ("cpu", "cuda", "python")
-Work = Literal["sweep", "walk", "dense", "evaluate", "measure"]
+# To "roam" is to walk in a large world with few actions. In "dense" training a step runs over large tables.
+Work = Literal["sweep", "walk", "roam", "dense", "evaluate", "measure"]
 
 
 class Device(Protocol):

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from fastq.arrays import Array
-from fastq.compiler.lanes import Lanes, Value, fma, in_lanes, where
+from fastq.compiler.lanes import Lanes, Value, fma, where
 from fastq.compiler.shuffles import GROUP
 
 CHOICE, OUTCOME, START = range(3)
@@ -48,6 +48,8 @@ def draw(key: Pair, when: Pair) -> Lanes:
 
 def as_uniform(drawn: Lanes) -> Lanes:
     """The middle of the draw's share of (0, 1)."""
+    if drawn.code.real == "float32":  # the draw is the fraction of a number from 1 to 2
+        return (drawn | 0x3F800000).reinterpret("float32") - (1 - 2.0 ** -(BITS + 1))
     return fma(drawn.to(drawn.code.real), 2.0**-BITS, 2.0 ** -(BITS + 1))
 
 
@@ -64,13 +66,13 @@ def thresholds(chances: Array, dtype: str, axis: int = -1) -> Array:
     return np.ceil(sums, out=sums).astype(np.int32)
 
 
-def search(thresholds: Thresholds, first: Value, count: int, drawn: Lanes) -> Value:
-    """The outcome that a draw gives, among the `count` from `first` on: a power of two."""
+def search(thresholds: Thresholds, first: Value, count: int, drawn: Lanes) -> tuple[Value, list[Value]]:
+    """Narrow the `count` outcomes from `first` on, a power of two, down to a few neighbours.
+
+    This gives the first of those, and the masks with which to `pick` the one that the draw gives.
+    """
     while count > GROUP:
         (middle,) = thresholds(first, [count // 2 - 1], count)
         count //= 2
         first = where(middle <= drawn, first + count, first)
-    found = in_lanes(Lanes.of(drawn.code, first, "int32"))
-    for threshold in thresholds(first, range(count - 1), count):  # a few neighbours cost no more than one
-        found = where(threshold <= drawn, found + 1, found)
-    return found
+    return first, [drawn < threshold for threshold in thresholds(first, range(count - 1), count)]

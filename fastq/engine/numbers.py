@@ -36,7 +36,7 @@ class Numbers:
             code.break_if(trial < job["stretches"][self.stretch.get() * len(STRETCH)])
             self.stretch.set(self.stretch.get() + 1)
         stretch = self.stretch.get()
-        shared = job["shared"] + stretch * (count + task.kinds)
+        shared = job["shared"].fixed() + stretch * (count + task.kinds)
         self._shared, self._rewards = [shared[place] for place in range(count)], shared + count
         _, world, layer, row = (
             job["stretches"][stretch * len(STRETCH) + place].to("int64") for place in range(len(STRETCH))
@@ -46,7 +46,7 @@ class Numbers:
         offsets |= dict.fromkeys(("start_states", "start_thresholds"), world * task.starts)
         for name in ("thresholds", "misses"):
             offsets[name] = 0 if self.spec.chances_vary or name not in job else row * job[f"{name} stride"]
-        self.tables = {name: job[name] + offset for name, offset in offsets.items() if name in job}
+        self.tables = {name: job[name].fixed() + offset for name, offset in offsets.items() if name in job}
         if self.spec.has_own_numbers:
             with self.block.vectors() as rows, code.when(rows[self.layout.until] <= trial, likely=False):
                 self._gather(self.block.rows(rows.lane), trial)

@@ -1,13 +1,14 @@
 """A world in a kernel: where a trial starts, and what an action leads to."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from fastq.arrays import Array
-from fastq.compiler.lanes import Choice, Value, is_wide
+from fastq.compiler.lanes import Choice, Value, in_lanes, is_wide, pick
+from fastq.compiler.memory import Pointer
 from fastq.engine import draws
 
 # An edge's record is one integer: three flags, the next state, and the kind of reward.
@@ -64,7 +65,8 @@ class Task(NamedTuple):
         if self.starts == 1:
             return tables["start_states"][0]
         thresholds = partial(tables["start_thresholds"].neighbours, length=self.starts)
-        return tables["start_states"].look_up(draws.search(thresholds, 0, self.starts, drawn()), self.starts)
+        first, masks = draws.search(thresholds, 0, self.starts, drawn())
+        return _picked(tables["start_states"], first, masks, self.starts)
 
     def record(
         self,
@@ -76,18 +78,18 @@ class Task(NamedTuple):
     ) -> Value:
         """Of the edge that an action leads along."""
         pair = state * self.actions + action
-        edge = pair * self.outcomes
+        edge, masks = pair * self.outcomes, list[Value]()
         if self.outcomes > 1:
             first = self.first_threshold(tables, pair) if self.is_indirect else edge
-            found = draws.search(thresholds, first, self.outcomes, drawn())
+            found, masks = draws.search(thresholds, first, self.outcomes, drawn())
             edge = found - first + edge if self.is_indirect else found
         if self.records is not None:
             return edge.map(self.records.__getitem__) if isinstance(edge, Choice) else self.records[edge]
         if is_wide(state) or isinstance(edge, Choice):
-            return tables["records"].look_up(edge, self.edges)
+            return _picked(tables["records"], edge, masks, self.edges)
         # One state's edges may fit in registers, however large the world.
         count = self.actions * self.outcomes
-        return (tables["records"] + state * count).look_up(edge - state * count, count)
+        return _picked(tables["records"] + state * count, edge - state * count, masks, count)
 
     def first_threshold(self, tables: Mapping[str, Any], pair: Value) -> Value:
         return (tables["distributions"][pair] if self.is_indirect else pair) * self.outcomes
@@ -99,6 +101,13 @@ class Task(NamedTuple):
         flags["drug"] &= self.has_drug
         next_state = 0 if self.states == 1 else record >> len(FLAGS) & 2**STATE_BITS - 1
         return Move(_short(next_state), _short(record >> KIND_SHIFT), **flags)
+
+
+def _picked(table: Pointer, first: Value, masks: Sequence[Value], length: int | None) -> Value:
+    """One of the few entries from `first` on. Reading them all need not wait for the masks."""
+    few = len(masks) + 1
+    picked = pick(masks, table.neighbours(first, range(few), few, length))
+    return in_lanes(picked) if masks else picked
 
 
 def _short(number: Value) -> Value:

@@ -9,12 +9,12 @@ import numpy as np
 from fastq.arrays import Array
 from fastq.compiler.graph import depends_on
 from fastq.config import Config
-from fastq.engine.device import Device
+from fastq.engine.device import Device, Work
 from fastq.engine.evaluation import ASSESSMENTS, Evaluation, rows_needed
 from fastq.engine.layout import MOST_SELECTED_PAIRS, Layout
 from fastq.engine.recording import POLICY
 from fastq.engine.rules import Rules
-from fastq.engine.tasks import Task
+from fastq.engine.tasks import FEW_ACTIONS, Task
 from fastq.engine.training import Training
 from fastq.models.declarations import Memory, Parameter
 from fastq.models.model import declared
@@ -70,11 +70,9 @@ class Variant:
         outputs += [POLICY] if self.assessments and POLICY not in wanted else []
         memories = declared(type(config.model), Memory).values()
         remembered = sum(math.prod(each.shape(states, actions)) for each in memories)
-        is_dense = rules.spans_states and remembered > MANY_NUMBERS
-        target, shape = device.arrange(
-            "dense" if is_dense else config.protocol, self.real, remembered, agents
-        )
         walks = config.protocol == "walk"
+        work = _work(tables.task, rules, walks, remembered)
+        target, shape = device.arrange(work, self.real, remembered, agents)
         self.training = Training(
             target=target,
             shape=shape,
@@ -125,6 +123,15 @@ class Variant:
         world, payoffs = last.world[0, 0], self.tables.payoffs
         judge = judge_of(payoffs.worlds[world], payoffs.layer_of(world))
         return judge.job(last, self.evaluation, padded(cohort.cells, by=MOST_LANES))
+
+
+def _work(task: Task, rules: Rules, walks: bool, remembered: int) -> Work:
+    if rules.spans_states and remembered > MANY_NUMBERS:
+        return "dense"
+    if not walks:
+        return "sweep"
+    is_large = (task.states or 0) * task.actions > MOST_SELECTED_PAIRS
+    return "roam" if is_large and task.actions <= FEW_ACTIONS else "walk"
 
 
 def as_told(task: Task, rules: Rules, walks: bool, sharing: Sharing, processor: str) -> Task:
