@@ -171,7 +171,7 @@ def test_both_experiments_must_be_passed_by_the_same_set():
         "punishment": {"TD": replace(before, by_cost=(before, after))},
         "saccharin": {"TD": cell("fails", "fails", "holds", "holds", "holds")},
     }
-    result = Comparison({"TD": REDISH}, Design(100, 1, 2, "cpu"), cells).dataset()
+    result = Comparison({"TD": REDISH}, Design(100, 1, 2), cells).dataset()
     assert report.both_answer(result).startswith(
         "Punishment and saccharin are both passed by TD, in 1 of its nearby sets. Some sets are undecided: 1"
     )

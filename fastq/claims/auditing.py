@@ -12,8 +12,9 @@ import xarray as xr
 from fastq.checks import check_confidence
 from fastq.claims import wording
 from fastq.claims.claim import Claim
-from fastq.claims.gathering import Finding, Place, gather
+from fastq.claims.gathering import Finding, gather
 from fastq.claims.plan import Plan
+from fastq.claims.running import Place
 from fastq.claims.verdicts import COLUMNS
 from fastq.config import Config
 from fastq.request.seeds import check_seeds
@@ -108,7 +109,7 @@ def plan_for(config: Config, claims: Any, choices: Any, seeds: Any, measures: An
     if len(seeds := check_seeds(seeds)) < 2:
         raise ValueError("seeds: a verdict needs at least 2")
     check_place(*place)
-    return Plan(config, claims, choices, seeds, measures, traced=place.device != "python")
+    return Plan(config, claims, choices, seeds, measures, traced=place.traced)
 
 
 def verdicts_of(plan: Plan, findings: list[Finding], confidence: float) -> xr.Dataset:

@@ -1,32 +1,23 @@
 """Running a plan, a batch of seeds at a time, and keeping only the evidence."""
 
-from collections.abc import Callable, Iterator
-from concurrent.futures import CancelledError, ThreadPoolExecutor
-from contextlib import nullcontext
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from threading import Event
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import xarray as xr
 
 from fastq.claims.conditions import Condition
 from fastq.claims.plan import Plan, Test
+from fastq.claims.running import Place, Runs
 from fastq.claims.verdicts import Evidence
 from fastq.request.measures import MeasureError
 from fastq.request.request import Request
 from fastq.request.seeds import Seeds
-from fastq.run.simulate import carry_out, progress_bar
+from fastq.run.simulate import progress_bar
 
 BATCH_BYTES = 2**28
 SCORE_BYTES = 48  # that an agent's score takes while it is judged, in float64
-
-
-class Place(NamedTuple):
-    """Where to run, as `simulate` takes it."""
-
-    client: Any = None
-    threads: int | None = None
-    device: str = "cpu"
 
 
 class Finding(NamedTuple):
@@ -43,8 +34,10 @@ def gather(plan: Plan, place: Place, progress: bool | None) -> list[Finding]:
     agents = len(plan.seeds) * sum(map(plan.cells_of, plan.conditions))
     findings: list[Finding] = []
     with progress_bar(progress, agents) as advance:
+        runs = Runs(place, advance)
         for seeds in _batches(plan):
-            results = _results(plan, seeds, place, advance)
+            requests = [plan.requests(condition, seeds) for condition in plan.conditions]
+            results = runs.map(partial(_result, runs), plan.conditions, requests)
             with ThreadPoolExecutor(place.threads or 2) as pool:
                 found = list(pool.map(partial(_finding, plan, results), plan.tests))
             findings = list(map(Finding.pool, findings, found)) or found
@@ -64,32 +57,11 @@ def _batches(plan: Plan) -> Iterator[Seeds]:
         yield plan.seeds[first:last]
 
 
-def _results(plan: Plan, seeds: Seeds, place: Place, advance: Callable[[int], object]) -> list[xr.Dataset]:
-    """Two conditions run at once, so that one can use the cores while the other is set up and compiled."""
-    requests, stopped = [plan.requests(condition, seeds) for condition in plan.conditions], Event()
-
-    def count(agents: int) -> None:
-        if stopped.is_set():
-            raise CancelledError
-        advance(agents)
-
-    def run(condition: Condition, own: list[Request]) -> xr.Dataset:
-        def begin(request: Request, _: int) -> nullcontext[Callable[[int], None]]:
-            condition.check_scores(request)  # now that its measures have been tried
-            return nullcontext(count)
-
-        try:
-            return condition.join([carry_out(each, partial(begin, each), None, *place) for each in own])
-        except MeasureError as error:
-            raise _in_the_claims_terms(error, condition) from error.__cause__
-
-    if place.device != "cpu" or place.threads:
-        return list(map(run, plan.conditions, requests))
-    with ThreadPoolExecutor(2) as pool:
-        try:
-            return list(pool.map(run, plan.conditions, requests))
-        finally:
-            stopped.set()
+def _result(runs: Runs, condition: Condition, requests: list[Request]) -> xr.Dataset:
+    try:
+        return condition.join([runs.simulate(each, condition.check_scores) for each in requests])
+    except MeasureError as error:
+        raise _in_the_claims_terms(error, condition) from error.__cause__
 
 
 def _in_the_claims_terms(error: MeasureError, condition: Condition) -> ValueError:

@@ -11,7 +11,8 @@ from fastq.arrays import Array
 from fastq.checks import check_confidence
 from fastq.claims.auditing import plan_for, verdicts_of
 from fastq.claims.claim import Claim
-from fastq.claims.gathering import Place, gather
+from fastq.claims.gathering import gather
+from fastq.claims.running import Place
 from fastq.config import Config
 from fastq.stats.audited import REVERSED, SUPPORTED
 

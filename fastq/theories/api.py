@@ -8,9 +8,10 @@ import xarray as xr
 from pydantic import TypeAdapter
 
 from fastq.checks import allowing, checked, unknown, whole
+from fastq.claims.running import Place
 from fastq.reports import folder
+from fastq.run.simulate import check_place
 from fastq.storage import files
-from fastq.theories import report
 from fastq.theories.cells import Design
 from fastq.theories.comparison import Comparison
 from fastq.theories.experiments import EXPERIMENTS
@@ -52,12 +53,15 @@ def compare(
     intervals = len(columns) * sum(
         len(EXPERIMENTS[name].tests) * len(EXPERIMENTS[name].costs) for name in names
     )
-    design = Design(checked(SEEDS, "seeds", seeds), intervals, checked(SPREAD, "spread", spread), device)
-    if path := None if out is None else files.local_path("out", out):
-        files.claim_folder(path, report.FILES)
+    design = Design(checked(SEEDS, "seeds", seeds), intervals, checked(SPREAD, "spread", spread))
+    check_place(*(place := Place(device=device)))
+    if out is not None:
+        from fastq.theories import report  # matplotlib is slow to import
 
-    comparison = Comparison.run(columns, names, design, progress)
-    if path:
+        files.claim_folder(path := files.local_path("out", out), report.FILES)
+
+    comparison = Comparison.run(columns, names, design, place, progress)
+    if out is not None:
         folder.write(path, report.texts(comparison))
     return comparison.dataset()
 

@@ -1,4 +1,4 @@
-"""The experiments' worlds. Parameters set the arm, so that one kernel runs both.
+"""The experiments' worlds. Parameters set the arm and the cost, so that one kernel serves for all of them.
 
 Their names start with `task_`, to keep clear of any model's.
 """
@@ -15,24 +15,43 @@ PARAMETERS = {
     "task_cost": 0.0,
     "task_cost_chance": 1.0,
 }
-COSTS = ("before", "with", "after")  # where a cost can fall: the step before the reinforcer's, and so on
+# Where a cost can fall, against the reinforcer: whether the first of a press's two steps has each of them.
+COSTS = {
+    "before": {"task_pays_first": 0.0, "task_costs_first": 1.0},
+    "with": {"task_pays_first": 1.0, "task_costs_first": 1.0},
+    "after": {"task_pays_first": 1.0, "task_costs_first": 0.0},
+}
+ALWAYS, NEVER = "1", ""
 Transitions = list[dict[str, Any]]
 
 
-def step(state: str, action: str, then: str | None, *, pays: str = "", costs: bool = False) -> Transitions:
-    """An action's outcomes. It `pays` that much of the arm's reinforcer. With no `then`, the trial ends."""
-    reinforcers: list[tuple[str, str, dict[str, bool]]] = [
-        ("task_drug", pays, {"drug": True}),
-        ("task_natural", pays, {"natural": True}),
-        ("1 - task_drug - task_natural", "0", {}),
-    ]
-    charges = [("task_cost_chance", "task_cost"), ("1 - task_cost_chance", "0")]
+def step(
+    state: str,
+    action: str,
+    then: str | None,
+    *,
+    pays: str = NEVER,
+    size: str = "task_reward",
+    costs: str = NEVER,
+) -> Transitions:
+    """An action's outcomes. With no `then`, the trial ends.
+
+    `pays` and `costs` are formulas: 1 if the step gives the reinforcer or risks the cost, and 0 if not.
+    """
+    reinforcers: list[tuple[str, str, dict[str, bool]]] = [("1", "0", {})]  # chance, reward and flags
+    if pays:
+        reinforcers = [
+            (f"({pays}) * task_drug", size, {"drug": True}),
+            (f"({pays}) * task_natural", size, {"natural": True}),
+            (f"1 - ({pays}) * (task_drug + task_natural)", "0", {}),
+        ]
+    charges = [("1", "0")]  # chance and size
+    if costs:
+        charges = [(f"({costs}) * task_cost_chance", "task_cost"), (f"1 - ({costs}) * task_cost_chance", "0")]
     move = {"state": state, "action": action} | ({"next_state": then} if then else {"terminal": True})
     return [
         move | flags | {"probability": f"({chance}) * ({risk})", "reward": f"{gain} - {loss}"}
-        for (chance, gain, flags), (risk, loss) in product(
-            reinforcers if pays else [("1", "0", {})], charges if costs else [("1", "0")]
-        )
+        for (chance, gain, flags), (risk, loss) in product(reinforcers, charges)
     ]
 
 
@@ -56,13 +75,13 @@ def _world(transitions: Transitions, start: str, **parameters: float) -> World:
 
 
 def seeking(cost: str) -> World:
-    """Wait, or press. A press takes two steps, of which one has the cost and one the reinforcer."""
-    first, second = ("", "task_reward") if cost == "before" else ("task_reward", "")
+    """Wait, or press. A press takes two steps, which share the cost and the reinforcer as `COSTS` says."""
     return _world(
         step("box", "wait", "box")
-        + step("box", "press", "pause", pays=first, costs=cost != "after")
-        + step("pause", "wait", "box", pays=second, costs=cost == "after"),
+        + step("box", "press", "pause", pays="task_pays_first", costs="task_costs_first")
+        + step("pause", "wait", "box", pays="1 - task_pays_first", costs="1 - task_costs_first"),
         start="box",
+        **COSTS[cost],
     )
 
 
@@ -71,10 +90,10 @@ def two_levers(saccharin: float | None = None) -> World:
     if saccharin:
         right = natural_step("box", "right", "pause", saccharin)
     else:
-        right = step("box", "right", "pause", pays="task_right * task_reward")
+        right = step("box", "right", "pause", pays=ALWAYS, size="task_right * task_reward")
     return _world(
         step("box", "wait", "box")
-        + step("box", "left", "pause", pays="task_left * task_reward")
+        + step("box", "left", "pause", pays=ALWAYS, size="task_left * task_reward")
         + right
         + step("pause", "wait", "box"),
         start="box",
@@ -90,8 +109,8 @@ def cues() -> World:
         [
             interval | {"next_state": "cue", "probability": "task_cue"},
             interval | {"next_state": "other_cue", "probability": "rest"},
-            *step("cue", "wait", None, pays="task_reward"),
-            *step("other_cue", "wait", None, pays="task_reward"),
+            *step("cue", "wait", None, pays=ALWAYS),
+            *step("other_cue", "wait", None, pays=ALWAYS),
         ],
         start="interval",
         task_cue=1,
@@ -102,11 +121,11 @@ def two_boxes(natural: float) -> World:
     """The box of exposure, and a new one whose lever gives a natural reward and then its cost."""
     return _world(
         step("box", "wait", "box")
-        + step("box", "press", "pause", pays="task_reward")
+        + step("box", "press", "pause", pays=ALWAYS)
         + step("pause", "wait", "box")
         + step("new_box", "wait", "new_box")
         + natural_step("new_box", "press", "new_pause", natural)
-        + step("new_pause", "wait", "new_box", costs=True),
+        + step("new_pause", "wait", "new_box", costs=ALWAYS),
         start="box",
     )
 
@@ -116,5 +135,6 @@ def self_administration() -> World:
     transitions = []
     for each in worlds.self_administration().transitions:
         names = str(each.state), str(each.action), str(each.next_state)
-        transitions += step(*names, pays="task_reward" if each.drug else "", costs=each.action != "nothing")
+        is_press = each.action != "nothing"
+        transitions += step(*names, pays=ALWAYS if each.drug else NEVER, costs=ALWAYS if is_press else NEVER)
     return _world(transitions, start="ready")

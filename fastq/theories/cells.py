@@ -7,6 +7,7 @@ import numpy as np
 import xarray as xr
 
 from fastq.claims import judge
+from fastq.claims.running import Runs
 from fastq.stats.audited import HOLDS, ON_AVERAGE, REVERSED, SUPPORTED, UNCLEAR
 from fastq.theories.cohort import Cohort
 from fastq.theories.experiments import EXPERIMENTS, Experiment
@@ -16,6 +17,7 @@ from fastq.theories.theory import Theory
 FAILS, UNTESTED = "fails", "not testable"
 WORST_FIRST = np.array([REVERSED, FAILS, UNCLEAR, ON_AVERAGE, HOLDS], object)
 PASSING = 0.75  # the share of agents that must pass each control
+LEAST_EFFECT = 0.1  # of the margin: a smaller effect is not said to go the right way
 
 
 class Design(NamedTuple):
@@ -24,7 +26,6 @@ class Design(NamedTuple):
     seeds: int
     intervals: int  # at the published parameters, in all the cells
     spread: float
-    device: str
     sets: int = 32
 
     @property
@@ -76,38 +77,50 @@ class Cell:
         return np.nan if self.neighbours is None else self.neighbours.isin(verdicts).mean().item()
 
 
-def examine(theory: Theory, name: str, design: Design) -> Cell:
-    experiment, instead = EXPERIMENTS[name], theory.put_to(name)
+def examine(theory: Theory, name: str, design: Design, runs: Runs) -> Cell:
+    tested = theory.put_to(name)
+    if isinstance(tested, str):
+        return _untested(tested)
     try:
-        if isinstance(instead, str):
-            raise Untestable(instead)
-        return _examine(instead, experiment, design)
+        return _examine(tested, EXPERIMENTS[name], design, runs)
     except Untestable as reason:
-        return Cell(xr.Dataset({"verdict": UNTESTED, "reason": str(reason)}))
+        return _untested(str(reason))
 
 
-def _examine(theory: Theory, experiment: Experiment, design: Design) -> Cell:
+def _untested(reason: str) -> Cell:
+    return Cell(xr.Dataset({"verdict": UNTESTED, "reason": reason}))
+
+
+def _examine(theory: Theory, experiment: Experiment, design: Design, runs: Runs) -> Cell:
+    sets = theory.neighbourhood(design.sets, design.spread)
+
     def run(cohort: Cohort, cost: str, confidence: float) -> xr.Dataset:
         outcome = experiment.run(cohort, cost) if cost else experiment.run(cohort)
         return weigh(outcome, experiment, confidence)
 
-    cohort = Cohort(theory, design.seeds, device=design.device)
-    cells = [Cell(run(cohort, cost, design.confidence), cost) for cost in experiment.costs]
-    # The choice of a place looks at the controls alone, and never at the result.
-    first = next((place for place, cell in enumerate(cells) if cell.verdict != UNTESTED), 0)
-    sets = theory.neighbourhood(design.sets, design.spread)
-    nearby = replace(cohort, seeds=design.set_seeds, sets=sets)
-    for place, cell in enumerate(cells):
-        if sets and (place == first or cell.verdict != UNTESTED):
-            try:
-                neighbours = run(nearby, cell.cost, design.set_confidence).verdict
-            except (ValueError, OverflowError) as error:
-                raise ValueError(
-                    f"{theory.name} runs at its own parameters, but not at all those nearby; give them "
-                    f"limits, or choose some with Theory(vary=...). {error}"
-                ) from error
-            cells[place] = replace(cell, sets=sets, neighbours=neighbours)
-    return replace(cells[first], by_cost=tuple(cells))
+    def at_its_own_parameters(cost: str) -> Cell:
+        # As one more set, they need no kernel but the neighbourhood's.
+        own = {name: xr.DataArray([theory.numbers[name]], dims="set") for name in sets}
+        found = run(Cohort(theory, design.seeds, own, runs), cost, design.confidence)
+        return Cell(found.isel(set=0, missing_dims="ignore", drop=True), cost)
+
+    def with_neighbours(cell: Cell) -> Cell:
+        try:
+            found = run(Cohort(theory, design.set_seeds, sets, runs), cell.cost, design.set_confidence)
+        except (ValueError, OverflowError) as error:
+            raise ValueError(
+                f"{theory.name} runs at its own parameters, but not at all those nearby; give them "
+                f"limits, or choose some with Theory(vary=...). {error}"
+            ) from error
+        return replace(cell, sets=sets, neighbours=found.verdict)
+
+    cells = [at_its_own_parameters(cost) for cost in experiment.costs]
+    # The choice of a place for the cost looks at the controls alone, and never at the result.
+    testable = [place for place, cell in enumerate(cells) if cell.verdict != UNTESTED] or [0]
+    if sets:
+        for place in testable:
+            cells[place] = with_neighbours(cells[place])
+    return replace(cells[testable[0]], by_cost=tuple(cells))
 
 
 def weigh(outcome: Outcome, experiment: Experiment, confidence: float) -> xr.Dataset:
@@ -115,14 +128,14 @@ def weigh(outcome: Outcome, experiment: Experiment, confidence: float) -> xr.Dat
     labels = xr.DataArray([test.words for test in experiment.tests], dims="test")
     effects = [test.effect(outcome.score).reset_coords(drop=True) for test in experiment.tests]
     tests = judge_effects(xr.concat(effects, labels), experiment.margin, confidence)
-    rank = sum(place * (tests.verdict == verdict) for place, verdict in enumerate(WORST_FIRST))
-    verdict = xr.apply_ufunc(WORST_FIRST.take, xr.DataArray(rank).min("test"))
+    ranks = sum(rank * (tests.verdict == verdict) for rank, verdict in enumerate(WORST_FIRST))
+    verdict = xr.apply_ufunc(WORST_FIRST.take, xr.DataArray(ranks).min("test"))
 
     reason = xr.full_like(verdict, "", object)
-    for words, passes in reversed([*outcome.controls.items()]):
+    for words, passes in reversed([*outcome.controls.items()]):  # so that the first to fail gives it
         reason = reason.where(passes.reset_coords(drop=True).mean("seed") >= PASSING, words)
     evidence = tests.rename(verdict="test_verdict").assign(score=outcome.score.mean("seed"))
-    evidence["right_way"] = (tests.low.fillna(tests.effect) > experiment.margin / 10).all("test")
+    evidence["right_way"] = (tests.low.fillna(tests.effect) > LEAST_EFFECT * experiment.margin).all("test")
     if outcome.course is not None:
         evidence["course"] = outcome.course.rename(arm="group").mean("seed")  # it may have a third arm
     return evidence.assign(verdict=verdict.where(reason == "", UNTESTED), reason=reason)

@@ -8,10 +8,13 @@ import numpy as np
 import xarray as xr
 
 import fastq
+from fastq.claims.running import Runs
+from fastq.request.request import Request
 from fastq.theories.theory import Theory
 
 ARMS = ("drug", "natural")
 LARGE = "large"  # a control arm, whose natural reward pays as much as the drug
+MEASURE = "task_measure"
 Record = str | Callable[..., xr.DataArray]  # a variable, or a measure
 Days = list[int]  # the hours of each day's session
 
@@ -21,7 +24,7 @@ class Cohort:
     theory: Theory
     seeds: int
     sets: Mapping[str, xr.DataArray] = field(default_factory=dict)  # in place of the model's own parameters
-    device: str = "cpu"
+    runs: Runs = field(default_factory=Runs)
 
     def run(
         self,
@@ -33,31 +36,32 @@ class Cohort:
         **fields: Any,
     ) -> xr.DataArray:
         """One variable, in each arm. Small differences of large values decide, and need float64."""
-        arm = xr.DataArray(list(arms), coords={"arm": list(arms)})
+        rewards = {"drug": self.theory.drug, LARGE: self.theory.drug}
         reinforcer = {
-            "task_drug": 1.0 * (arm == "drug"),
-            "task_natural": 1.0 * arm.isin(["natural", LARGE]),
-            "task_reward": xr.where(arm.isin(["drug", LARGE]), self.theory.drug, self.theory.natural),
+            "task_drug": [float(arm == "drug") for arm in arms],
+            "task_natural": [float(arm in ("natural", LARGE)) for arm in arms],
+            "task_reward": [rewards.get(arm, self.theory.natural) for arm in arms],
         }
-        name = record if isinstance(record, str) else "task_measure"
-        result = fastq.simulate(
+        by_arm = {name: xr.DataArray(values, {"arm": list(arms)}) for name, values in reinforcer.items()}
+        name, measures = (record, {}) if isinstance(record, str) else (MEASURE, {MEASURE: record})
+        request = Request(
             fastq.Config(model=self.theory.model, world=world, dtype="float64", **fields),
-            seeds=self.seeds,
-            sweep={**self.sets, **reinforcer, **sweep},
+            self.seeds,
+            sweep={**self.sets, **by_arm, **sweep},
             record=name,
-            measures={} if isinstance(record, str) else {name: record},
-            device=self.device,
-            progress=False,
+            measures=measures,
+            traced=self.runs.place.traced,
         )
-        return result[name].reset_coords(drop=True).drop_attrs()
+        return self.runs.simulate(request)[name].reset_coords(drop=True).drop_attrs()
 
     def sessions(
         self, world: fastq.World, days: Days, record: Record, sweep: Mapping[str, Any], **others: Any
     ) -> xr.DataArray:
-        """The same, where a trial is an hour."""
+        """The same, where a trial is an hour. A model with a clock is told of each night's pause."""
         hour = self.theory.hour
         if self.theory.clock:
             periods = np.zeros(sum(days))
+            # From the start of one day's last hour to the start of the next day's first.
             periods[first_hours(days)[1:]] = [(24 - (hours - 1)) * hour for hours in days[:-1]]
             sweep = {**sweep, self.theory.clock: by_trial(periods)}
         return self.run(world, record, sweep, num_trials=sum(days), steps_per_trial=hour, **others)

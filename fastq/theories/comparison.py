@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 import xarray as xr
 
+from fastq.claims.running import Place, Runs
 from fastq.models import TD
 from fastq.run.simulate import progress_bar
 from fastq.stats.audited import SUPPORTED, UNCLEAR
@@ -27,20 +28,26 @@ class Comparison:
     passed_by_plain: tuple[str, ...] = ()  # the experiments in which PLAIN is supported
 
     @classmethod
-    def run(cls, theories: list[Theory], names: list[str], design: Design, progress: bool | None) -> Self:
-        found = {}
+    def run(
+        cls, theories: list[Theory], names: list[str], design: Design, place: Place, progress: bool | None
+    ) -> Self:
         # Added theories go first, so that a mistake in one shows at once.
-        pairs = [(theory, name) for theory in reversed(theories) for name in names]
+        pairs = [(theory, name) for name in names for theory in reversed(theories)]
+        runs, found = Runs(place), {}
         with progress_bar(progress, len(pairs) * design.seeds) as advance:
-            for theory, name in pairs:
-                found[name, theory.name] = examine(theory, name, design)
+
+            def fill_in(pair: tuple[Theory, str]) -> None:
+                theory, name = pair
+                found[name, theory.name] = examine(theory, name, design, runs)
                 advance(design.seeds)
+
+            runs.map(fill_in, pairs)
         cells = {name: {each.name: found[name, each.name] for each in theories} for name in names}
         passed_by_plain = tuple(
             name
             for name in names
             if not EXPERIMENTS[name].needs_a_drug_effect
-            and examine(PLAIN, name, design._replace(spread=1)).verdict in SUPPORTED
+            and examine(PLAIN, name, design._replace(spread=1), runs).verdict in SUPPORTED
         )
         return cls({each.name: each for each in theories}, design, cells, passed_by_plain)
 

@@ -60,7 +60,7 @@ PUNISHMENT = Experiment(
     "natural reward to 4,096 times it.",
     score="Punished over baseline seeking, at most 1, averaged over the shocks",
     run=protocols.punishment,
-    costs=COSTS,
+    costs=tuple(COSTS),
     tests=(GROWS, GROWS_MORE),
     margin=0.02,  # about a fifth more shock
     course=("Shock, in natural rewards", "Punished over baseline seeking"),
@@ -106,7 +106,7 @@ DEMAND = Experiment(
     "negative rewards, so the two experiments are not independent.",
     score="log₂ of the price that halves intake, in natural rewards; 12 if none does",
     run=protocols.demand,
-    costs=COSTS,
+    costs=tuple(COSTS),
     tests=(GROWS, GROWS_MORE),
     margin=0.25,  # about a fifth more price
     course=("Price, in natural rewards", "Intake, over that when free"),

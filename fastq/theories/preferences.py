@@ -9,7 +9,7 @@ import xarray as xr
 from fastq import Phase, World
 from fastq.theories import apparatus
 from fastq.theories.cohort import ARMS, LARGE, Cohort, Days, by_trial, first_hours
-from fastq.theories.protocols import DRUG, NATURAL, Outcome, after_each, last
+from fastq.theories.protocols import DRUG, NATURAL, Outcome, after_each
 
 TEST_DAYS = np.arange(1, 21)  # of an hour's choice between levers
 SCORED_DAYS = 10  # the last ones
@@ -31,10 +31,14 @@ def dose_reduction(cohort: Cohort) -> Outcome:
     found = after_each(run)
     shifts = _score(found).sel(exposure="long") > 0.5
     controls = {
-        "It does not shift away even from a natural reward that has shrunk.": shifts.sel(arm="natural"),
-        "It does not shift away from a natural reward as large as the drug either, so the reward's size "
-        "alone may have fixed its choice.": shifts.drop_sel(arm="natural").any("arm") | (LARGE not in arms),
+        "It does not shift away even from a natural reward that has shrunk.": shifts.sel(arm="natural")
     }
+    if LARGE in arms:
+        locked = (
+            "It does not shift away from a natural reward as large as the drug either, so the reward's size "
+            "alone may have fixed its choice."
+        )
+        controls[locked] = shifts.sel(arm=["drug", LARGE]).any("arm")
     return _outcome(found.sel(arm=list(ARMS)), controls, chance=2 / 3)
 
 
@@ -67,17 +71,20 @@ def _choose(
     """
     left, right = (world.action_labels.index(side) for side in ("left", "right"))
 
-    def read(step_action: xr.DataArray) -> xr.DataArray:
-        openings = step_action.isel(trial=first_hours(exposure)[-SCORED_DAYS:], step=0, drop=True)
-        actions = last(step_action, "day", TEST_DAYS)
-        pressed = (actions == left) | (actions == right)
-        first = actions.isel(step=pressed.argmax("step"), drop=True)
-        chose, eager = (first == right).where(pressed.any("step")), openings.isin([left, right]).mean("trial")
-        return xr.Dataset({"chose": chose, "eager": eager}).to_dataarray("reading")
+    late_days = first_hours(exposure)[-SCORED_DAYS:]
 
-    days = exposure + between + [1] * len(TEST_DAYS)
-    found = cohort.sessions(world, days, read, sweep, **others).to_dataset("reading")
-    return found.assign(eager=found.eager.isel(day=0, drop=True))
+    def read(step_action: xr.DataArray) -> xr.DataArray:
+        """Day 0 has `eager`, and the test days `chose`. xarray would take most of the time here."""
+        openings = step_action.values[..., late_days, 0]
+        eager = ((openings == left) | (openings == right)).mean(axis=-1, keepdims=True)
+        actions = step_action.values[..., -len(TEST_DAYS) :, :]
+        pressed = (actions == left) | (actions == right)
+        first = np.take_along_axis(actions, pressed.argmax(axis=-1, keepdims=True), axis=-1)[..., 0]
+        chose = np.where(pressed.any(axis=-1), first == right, np.nan)
+        return xr.DataArray(np.concatenate([eager, chose], axis=-1), dims=(*step_action.dims[:-2], "day"))
+
+    found = cohort.sessions(world, exposure + between + [1] * len(TEST_DAYS), read, sweep, **others)
+    return xr.Dataset({"eager": found.sel(day=0, drop=True), "chose": found.sel(day=TEST_DAYS)})
 
 
 def _score(found: xr.Dataset) -> xr.DataArray:

@@ -6,8 +6,8 @@ from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
 import numpy as np
+import scipy  # its `stats` is slow to import, and loads on first use
 import xarray as xr
-from scipy.stats import qmc
 
 from fastq import Memory, Parameter
 from fastq.checks import unknown
@@ -67,25 +67,34 @@ class Theory:
     reported: Mapping[str, bool] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        model = with_published_parameters(as_model(self.model))
-        vars(self).update(model=model, vary=[self.vary] if isinstance(self.vary, str) else self.vary)
-        column = column_of(model)
-        inherited = self._inherited(column)
-        self._fill(inherited)
-        vars(self).update(instead={**column.instead, **self.instead})
+        self._set(model=with_published_parameters(as_model(self.model)))
+        if isinstance(self.vary, str):
+            self._set(vary=[self.vary])
+        column = column_of(self.model)
+        self._fill(**self._inherited(column))
+        self._set(instead={**column.instead, **self.instead})
 
-        deciding = inherited.keys() - {"vary"}  # what the verdicts at its own parameters depend on
-        is_unchanged = model == column.model and all(vars(self)[each] == inherited[each] for each in deciding)
-        if is_unchanged and self.natural == column.natural and self.instead == column.instead:
-            self._fill({"name": column.name, "about": column.about})
-            vars(self).update(reported={**column.reported, **self.reported})
-        elif type(model) is type(column.model):
-            self._fill({"name": f"{column.name} variant", "about": f"{column.name}, with other settings."})
+        if self._is_as_published(column):
+            self._fill(name=column.name, about=column.about)
+            self._set(reported={**column.reported, **self.reported})
+        elif type(self.model) is type(column.model):
+            self._fill(name=f"{column.name} variant", about=f"{column.name}, with other settings.")
         else:
-            summary = (type(model).__doc__ or "").strip().partition("\n")[0]
-            descent = f" It descends from {column.name}." * bool(column.name)
-            self._fill({"name": type(model).__name__, "about": (summary + descent).strip()})
+            summary = (type(self.model).__doc__ or "").strip().partition("\n")[0]
+            descent = f" It descends from {column.name}." if column.name else ""
+            self._fill(name=type(self.model).__name__, about=(summary + descent).strip())
         self._check()
+
+    def _set(self, **fields: Any) -> None:
+        vars(self).update(fields)  # it is frozen to everyone else
+
+    def _fill(self, **defaults: Any) -> None:
+        self._set(**{name: each for name, each in defaults.items() if getattr(self, name) in (UNSET, "")})
+
+    def _is_as_published(self, column: Column) -> bool:
+        """In all that decides the verdicts at its own parameters."""
+        usual = self._inherited(column) | {"model": column.model, "instead": column.instead}
+        return all(getattr(self, name) == each for name, each in usual.items() if name != "vary")
 
     def _inherited(self, column: Column) -> dict[str, Any]:
         memories = declared(type(self.model), Memory)
@@ -101,9 +110,6 @@ class Theory:
             "vary": column.vary and (*column.vary, *added),
         }
 
-    def _fill(self, defaults: Mapping[str, Any]) -> None:
-        vars(self).update({name: each for name, each in defaults.items() if vars(self)[name] in (UNSET, "")})
-
     def _check(self) -> None:
         if not (math.isfinite(self.drug) and 0 < self.natural < self.saccharin < math.inf):
             raise ValueError(f"{self.name}: the rewards must be finite, with 0 < natural < saccharin")
@@ -115,8 +121,9 @@ class Theory:
             raise ValueError(
                 f"{self.name}: {self.value} is not a memory by state, so it holds no cue's value"
             )
-        for name in {*(self.vary or ()), *filter(None, [self.clock])} - self.numbers.keys():
-            raise unknown(f"numeric parameter of {self.name}", name, self.numbers)
+        for name in (*(self.vary or ()), self.clock):
+            if name is not None and name not in self.numbers:
+                raise unknown(f"numeric parameter of {self.name}", name, self.numbers)
         for name, said in self.reported.items():
             if not isinstance(said, bool | np.bool_):
                 raise ValueError(f"{self.name}: reported[{name!r}] must be True or False, not {said!r}")
@@ -151,8 +158,9 @@ class Theory:
 
     def neighbourhood(self, sets: int, spread: float) -> dict[str, xr.DataArray]:
         """Values along `set`, from a Sobol sequence. There are none if no parameter varies."""
-        names = list(self.ranges(spread))
-        points = qmc.Sobol(len(names), scramble=False).random(sets) + 0.5 / sets
+        if not (names := list(self.ranges(spread))):
+            return {}
+        points = scipy.stats.qmc.Sobol(len(names), scramble=False).random(sets) + 0.5 / sets
         return {
             name: self._moved(name, xr.DataArray(column, coords={"set": range(sets)}), spread)
             for name, column in zip(names, points.T, strict=True)
@@ -163,12 +171,13 @@ class Theory:
 
         For a factor near 1, such as a discount, it is the distance from 1 that is scaled.
         """
-        declared, value = getattr(type(self.model), name), self.numbers[name]
-        origin = 1 if declared.high == 1 and value > 0.5 else 0
-        near, far = (
-            min(max(origin + (value - origin) * factor, declared.low), declared.high) - origin
-            for factor in (1 / spread, spread)
-        )
+        limits, value = getattr(type(self.model), name), self.numbers[name]
+        origin = 1 if limits.high == 1 and value > 0.5 else 0
+
+        def distance(factor: float) -> float:
+            return min(max(origin + (value - origin) * factor, limits.low), limits.high) - origin
+
+        near, far = distance(1 / spread), distance(spread)
         return origin + near * (far / near if near else 1) ** place
 
 
