@@ -23,15 +23,7 @@ from fastq.storage import files
 from fastq.version import __version__
 
 MOST_VERDICTS = 10**6
-OF_A_CLAIM = (
-    "claim",
-    "test",
-    "direction",
-    "bar",
-    "is_share",
-    "scores",
-    "idle",
-)  # the coordinates along `claim`
+OF_A_CLAIM = ("claim", "test", "direction", "bar", "is_share", "scores", "idle")  # the coordinates along it
 
 
 def audit(
@@ -75,10 +67,13 @@ def audit(
     check_confidence(confidence)
     if (count := len(plan.tests) * plan.settings) > MOST_VERDICTS:
         raise ValueError(f"choices: would make {count:,} verdicts; the limit is {MOST_VERDICTS:,}")
-    for name in {*COLUMNS, *OF_A_CLAIM} & {*plan.choices, *plan.sizes}:
-        raise ValueError(f"choices: the name {name!r} is taken by a column of the verdicts; choose another")
-    for name in [name for name in plan.choices if not any(name in each.choices for each in plan.conditions)]:
-        warnings.warn(f"choices: {name} plays no part in any of the claims", stacklevel=2)
+    if taken := {*COLUMNS, *OF_A_CLAIM} & {*plan.choices, *plan.sizes}:
+        raise ValueError(
+            f"choices: the name {min(taken)!r} is taken by a column of the verdicts; choose another"
+        )
+    for name in plan.choices:
+        if not any(name in condition.choices for condition in plan.conditions):
+            warnings.warn(f"choices: {name} plays no part in any of the claims", stacklevel=2)
     if out is not None:
         from fastq.claims import report  # matplotlib is slow to import
 
@@ -120,6 +115,7 @@ def verdicts_of(plan: Plan, findings: list[Finding], confidence: float) -> xr.Da
     ]
 
     def spread(values: Any, dims: tuple[str, ...]) -> Any:
+        """Over the choices that play no part, too."""
         shape = [size if dim in dims else 1 for dim, size in sizes.items()]
         return np.broadcast_to(values.reshape(shape), list(sizes.values()))
 
@@ -131,16 +127,19 @@ def verdicts_of(plan: Plan, findings: list[Finding], confidence: float) -> xr.Da
         )
         for name, meaning in COLUMNS.items()
     }
-    of_claims = [
-        [claim.text for claim in claims],
-        [wording.test_in_words(plan, test) for test in plan.tests],
-        [claim.direction for claim in claims],
-        [claim.bar for claim in claims],
-        [each.is_share for each in findings],
-        [each.scores for each in findings],
-        [" ".join(dim for dim in sizes if dim not in each.dims) for each in findings],
+    rows = [
+        (
+            test.claim.text,
+            wording.test_in_words(plan, test),
+            test.claim.direction,
+            test.claim.bar,
+            finding.is_share,
+            finding.scores,
+            " ".join(dim for dim in sizes if dim not in finding.dims),
+        )
+        for test, finding in zip(plan.tests, findings, strict=True)
     ]
-    coords = {name: ("claim", values) for name, values in zip(OF_A_CLAIM, of_claims, strict=True)}
+    coords = {name: ("claim", [row[place] for row in rows]) for place, name in enumerate(OF_A_CLAIM)}
     attrs = {
         "seeds": len(plan.seeds),
         "each_interval": confidence,

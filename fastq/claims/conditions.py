@@ -25,6 +25,7 @@ class Condition:
     variables: dict[str, Claim] = field(default_factory=dict)  # each with a claim that needs it
     apart: list[str] = field(default_factory=list)  # the choices whose values each need their own request
     spare: tuple[str, ...] = ()  # see `Request`
+    _made: list[Request] = field(default_factory=list)
 
     @property
     def sweep(self) -> dict[str, Any]:
@@ -36,6 +37,22 @@ class Condition:
         self, seeds: Seeds, dtype: str | None, measures: Mapping[str, Measure], traced: bool
     ) -> list[Request]:
         """One, unless a measure needs a history whose length is among the choices."""
+        if not (self._made and all(self._still_serves(each, seeds, dtype) for each in self._made)):
+            self._made = self._make(seeds, dtype, measures, traced)
+        return self._made
+
+    def _still_serves(self, request: Request, seeds: Seeds, dtype: str | None) -> bool:
+        """As a rule, the request that was checked can be the one that runs."""
+        return (
+            request.seeds is seeds
+            and request.dtype == dtype
+            and request.grid.axes.keys() == self.sweep.keys()
+            and request.wanted[: len(self.spare)] == self.spare
+        )
+
+    def _make(
+        self, seeds: Seeds, dtype: str | None, measures: Mapping[str, Measure], traced: bool
+    ) -> list[Request]:
         config = self.config.model_copy(update={"dtype": dtype})
         needed = {name: measures[name] for name in _with_their_needs(self.variables, measures)}
         parts = itertools.product(*(self.choices[name] for name in self.apart))
@@ -52,7 +69,7 @@ class Condition:
             if (apart := [name for name in lists if name in SIZING_FIELDS]) == self.apart:
                 raise
             self.apart = apart
-            return self.requests(seeds, dtype, measures, traced)
+            return self._make(seeds, dtype, measures, traced)
 
     def join(self, results: Sequence[xr.Dataset]) -> xr.Dataset:
         """The results of its `requests`, over the choices alone."""

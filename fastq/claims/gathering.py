@@ -52,6 +52,9 @@ def _batches(plan: Plan) -> Iterator[Seeds]:
     sizes = zip(plan.conditions, plan.bytes_an_agent, strict=True)
     bytes_a_seed = sum(plan.cells_of(condition) * (size + SCORE_BYTES) for condition, size in sizes)
     count, size = len(plan.seeds), max(BATCH_BYTES // bytes_a_seed // 2 * 2, 2)
+    if count <= size + 1:
+        yield plan.seeds
+        return
     starts = range(0, count - 1, size)
     for first, last in zip(starts, [*starts[1:], count], strict=True):
         yield plan.seeds[first:last]

@@ -15,7 +15,7 @@ from fastq.claims.claim import Claim
 from fastq.claims.conditions import Condition
 from fastq.claims.idle import idle_fields
 from fastq.config import Config
-from fastq.models.declarations import Parameter
+from fastq.engine.evaluation import ASSESSMENTS
 from fastq.request.axes import labels_of
 from fastq.request.grid import Grid
 from fastq.request.measures import Measure
@@ -27,6 +27,7 @@ from fastq.request.settings import label_reader
 from fastq.request.variables import VARIABLES
 
 SIDE = "side_of_the_claim"  # a dimension, while a claim is checked
+MOST_SPARE_BYTES = 2**28  # take about as long to write as a kernel does to compile
 
 
 class Test(NamedTuple):
@@ -71,14 +72,23 @@ class Plan:
                 condition.check_scores(request)
             for name in set(condition.choices).intersection(*map(idle_fields, own)):
                 del condition.choices[name]
-        for claim, _, sides in self.tests:
-            # Sides that differ only in numbers can share their kernels, and so the wait for them.
-            if claim.between and all(
-                isinstance(config.declarations.get(name), Parameter) for name in claim.between
-            ):
-                wanted = {name for side in sides for name in requests[side][0].wanted}
-                for side in sides:
-                    self.conditions[side].spare = tuple(sorted(wanted))
+        self._share_kernels([own[0] for own in requests])
+
+    def _share_kernels(self, requests: list[Request]) -> None:
+        """Conditions can share a kernel only if they write the same variables.
+
+        So each also writes the others', where that is quicker than a compile.
+        """
+        sizes = [
+            {name: each.bytes_an_agent([name]) for name in each.wanted if name not in ASSESSMENTS}
+            for each in requests
+        ]
+        everything = {name: size for own in sizes for name, size in own.items()}
+        for condition, own in zip(self.conditions, sizes, strict=True):
+            extra = sum(size for name, size in everything.items() if name not in own)
+            is_cheap = extra * self.cells_of(condition) * len(self.seeds) <= MOST_SPARE_BYTES
+            if is_cheap and [*own] != [*everything]:
+                condition.spare = tuple(everything)
 
     def _sizes_of(self, choices: Iterable[str]) -> dict[str, int]:
         """Their dimensions. Values by agent or by trial make none."""
@@ -121,15 +131,15 @@ class Plan:
         with speaking_of(condition.variables.values()):
             return condition.requests(seeds, self.dtype, self.measures, self.traced)
 
-    def _test(self, claim: Claim, spare_name: str) -> Test:
+    def _test(self, claim: Claim, name_if_new: str) -> Test:
         variable = claim.measure
         if isinstance(variable, str) and variable not in self.measures and spelling(variable) in VARIABLES:
             variable = spelling(variable)
         if callable(claim.measure):
             named = (name for name, each in self.measures.items() if each.function is claim.measure)
-            variable = next(named, spare_name)
+            variable = next(named, name_if_new)
             self.measures[variable] = self.measures.get(variable) or Measure.of(variable, claim.measure)
-        sides = [self._place_of(*self._set(side)) for side in claim.sides]
+        sides = [self._place_of(*self._with(side)) for side in claim.sides]
         for place in sides:
             self.conditions[place].variables.setdefault(variable, claim)
         return Test(claim, variable, sides)
@@ -141,7 +151,7 @@ class Plan:
         self.conditions.append(Condition(config, fixed, dict(self.choices)))
         return len(self.conditions) - 1
 
-    def _set(self, fields: Mapping[str, Any]) -> tuple[Config, dict[str, Any]]:
+    def _with(self, fields: Mapping[str, Any]) -> tuple[Config, dict[str, Any]]:
         """The config with these fields, and those that it cannot hold or would lose to a chosen model."""
         is_replaced = bool({"model", "world"} & self.choices.keys())
         fixed = {
@@ -162,24 +172,22 @@ class Plan:
                 raise ValueError(f"{name}: has dimensions of its own, and so belongs among the choices")
         if not claim.between:
             return
-        if self._set(claim.sides[0]) == self._set(claim.sides[1]):
+        if self._with(claim.sides[0]) == self._with(claim.sides[1]):
             raise ValueError("between: its two sides are the same")
-        # As one sweep, they show if a phase undoes their difference, or a model loses the config's values.
         has_phases = claim.given.get("phases", self.config.phases)
         if "phases" not in claim.between and (has_phases or "model" in claim.between):
-            plain = {
-                name: pair
-                for name, pair in claim.between.items()
-                if not any(isinstance(each, Recipe) for each in pair)
-            }
-            sides = {name: _along_the_sides(pair) for name, pair in plain.items()}
-            around = Condition(*self._set(claim.given), sides | self.choices)
-            grid = Grid(around.config, self.seeds, around.sweep)
-            check_labels_hold(grid.config, grid.axes)
+            self._check_as_one_sweep(claim)
 
-
-def _along_the_sides(values: Sequence[Any]) -> xr.DataArray:
-    return xr.DataArray(np.fromiter(values, object), dims=SIDE)
+    def _check_as_one_sweep(self, claim: Claim) -> None:
+        """That shows if a phase undoes the sides' difference, or a model loses the config's values."""
+        sides = {
+            name: xr.DataArray(np.fromiter(pair, object), dims=SIDE)
+            for name, pair in claim.between.items()
+            if not any(isinstance(each, Recipe) for each in pair)
+        }
+        both = Condition(*self._with(claim.given), sides | self.choices)
+        grid = Grid(both.config, self.seeds, both.sweep)
+        check_labels_hold(grid.config, grid.axes)
 
 
 def _reusable(given: Any, seeds: Seeds) -> Any:

@@ -1,6 +1,7 @@
 """`Summary`: what an audit found of one claim, in the terms that a reader wants."""
 
 import json
+from collections import Counter
 from collections.abc import Iterable
 from functools import cached_property
 from typing import Any
@@ -28,9 +29,8 @@ class Summary:
     @property
     def bar(self) -> str:
         bar = self.verdicts.bar.item()
-        return f"{self.verdicts.direction.item()} " + (
-            f"{100 * bar:.6g}%" if self.is_share and bar else f"{bar:g}"
-        )
+        size = f"{100 * bar:.6g}%" if self.is_share and bar else f"{bar:g}"
+        return f"{self.verdicts.direction.item()} {size}"
 
     def at(self, **changes: Any) -> xr.Dataset:
         """The reference setting, with these changes."""
@@ -57,11 +57,10 @@ class Summary:
         )
         return " to ".join(ends) + self._left_out(self.verdicts.n.min().item(), "as few as ")
 
-    @property
+    @cached_property
     def counts(self) -> dict[str, int]:
-        return {
-            each: count for each in VERDICTS if (count := int((self.verdicts.verdict.values == each).sum()))
-        }
+        counts = Counter(self.verdicts.verdict.values.flat)
+        return {each: counts[each] for each in VERDICTS if each in counts}
 
     @cached_property
     def changes(self) -> dict[str, list[str]]:
@@ -73,9 +72,10 @@ class Summary:
         labels = {dim: self.verdicts[dim].values.tolist() for dim in self.verdicts.verdict.dims}
         place = {dim: each.index(self._reference[dim]) for dim, each in labels.items()}
         for dim, values in labels.items():
-            for value, verdict in zip(values, verdicts[*(place | {dim: slice(None)}).values()], strict=True):
+            along_it = place | {dim: slice(None)}
+            for value, verdict in zip(values, verdicts[*along_it.values()], strict=True):
                 if verdict != usual:
-                    found.setdefault(verdict, []).append(_setting((dim, value)))
+                    found.setdefault(verdict, []).append(f"{dim}={in_words(value)}")
         return found
 
     @cached_property
@@ -139,10 +139,6 @@ def summaries(verdicts: xr.Dataset) -> list[Summary]:
     return [Summary(verdicts, claim) for claim in verdicts.claim.values.tolist()]
 
 
-def _setting(choice: tuple[Any, Any]) -> str:
-    return f"{choice[0]}={in_words(choice[1])}"
-
-
 def as_table(rows: Iterable[Summary]) -> pd.DataFrame:
     return pd.DataFrame([each.row() for each in rows])
 
@@ -151,8 +147,5 @@ def every_result(verdicts: xr.Dataset) -> pd.DataFrame:
     """A row for each claim and setting."""
     choices = [name for name, each in verdicts.coords.items() if each.ndim and "claim" not in each.dims]
     rows = verdicts.to_dataframe(dim_order=verdicts.verdict.dims).reset_index()
-    return rows[
-        list(
-            dict.fromkeys([*verdicts.verdict.dims, *choices, *verdicts.data_vars, "test", "direction", "bar"])
-        )
-    ]
+    columns = [*verdicts.verdict.dims, *choices, *verdicts.data_vars, "test", "direction", "bar"]
+    return rows[list(dict.fromkeys(columns))]

@@ -97,7 +97,8 @@ def _first_values(config: Config, over: Any) -> tuple[str, Array, bool]:
         raise ValueError(
             f"over: must be one field and its range, as in {{'alpha': (0, 1)}}, not {over!r:.60}"
         )
-    is_whole = config.phase_fields().get(name, (0, name))[1] in WHOLE_FIELDS
+    _, field = config.phase_fields().get(name, (None, name))
+    is_whole = field in WHOLE_FIELDS
     spaced: Any = np.geomspace if 0 < ends[0] <= ends[1] / WIDE_RATIO else np.linspace
     return name, _rounded(spaced(ends[0], ends[1], SCAN), is_whole), is_whole
 

@@ -74,10 +74,8 @@ def _design(plan: Plan) -> Iterator[str]:
         yield f"{_value(model)} had {_fields(values, ', ') or 'no other parameters'}"
     if plan.choices:
         yield f"We varied {_listed(_choices(plan))}, which made {_counted(plan.settings, 'setting')}"
-    labels = xr.DataArray(np.broadcast_to(0, [*plan.sizes.values()]), dims=[*plan.sizes]).assign_coords(
-        plan.labels
-    )
-    if design := sobol.find_design(labels, labels.dims):
+    blank = xr.DataArray(np.broadcast_to(0, [*plan.sizes.values()]), dims=[*plan.sizes])
+    if design := sobol.find_design(blank.assign_coords(plan.labels), blank.dims):
         points = plan.sizes[str(design.dim)] // design.block
         yield f"The samples were Saltelli's design for Sobol indices, on {points:,} pairs of points"
     yield f"Every condition ran the same {len(plan.seeds):,} seeds"
@@ -107,17 +105,16 @@ def _held_fixed(config: Config, varied: set[str]) -> Iterator[str]:
     world = described("world", config.task.name, kept(of_world))
     yield f"Except where a claim says otherwise, agents followed {model}, in {world}"
     said = {"model", "world", "phases", "dtype", *of_model, *of_world}
-    said |= {name for name in CHAIN_FIELDS if "world" in varied}
-    others = config.to_dict() | ({"protocol": "walk"} if _walks_in_chosen_worlds(config, varied) else {})
+    others = config.to_dict()
+    if "world" in varied:  # the chain is gone, and agents walk unless they are told to sweep
+        said |= {*CHAIN_FIELDS}
+        if "protocol" not in config.model_fields_set:
+            others["protocol"] = "walk"
     yield f"The other fields were {kept({name: each for name, each in others.items() if name not in said})}"
     for phase in () if "phases" in varied else config.phases:
         fields = {"start": phase.start, "end": phase.end, "world": phase.world, **config.values_in(phase)}
         fields["unavailable"] = phase.unavailable and json.dumps(phase.unavailable)
         yield f"They met {described('phase', str(phase.name), kept(fields, f'{phase.name}_'))}"
-
-
-def _walks_in_chosen_worlds(config: Config, varied: set[str]) -> bool:
-    return "world" in varied and "protocol" not in config.model_fields_set
 
 
 def _choices(plan: Plan) -> Iterator[str]:
@@ -159,10 +156,8 @@ def _statistics(
 
 
 def _level(plan: Plan, confidence: float, each_interval: float) -> str:
-    level, count = (
-        f"Each interval has a confidence of {_percent(each_interval)}",
-        len(plan.tests) * plan.settings,
-    )
+    level = f"Each interval has a confidence of {_percent(each_interval)}"
+    count = len(plan.tests) * plan.settings
     if count == 1:
         return level
     if each_interval > confidence:
@@ -186,7 +181,10 @@ def _value(value: Any) -> str:
         return f"{kind} {_value(first)} with {_fields(dict(others), ', ')}"
     if isinstance(value, list | tuple) and any(isinstance(each, Phase) for each in value):
         return f"[{'; '.join(map(_value, value))}]"
-    value = value() if isinstance(value, type) else tuple(value) if isinstance(value, list) else value
+    if isinstance(value, type):  # a model's class
+        value = value()
+    elif isinstance(value, list):
+        value = tuple(value)
     return in_words(labels_of(np.fromiter([value], object)).tolist()[0])
 
 

@@ -207,7 +207,9 @@ def _spell_out(error: UnicodeError) -> tuple[str, int]:
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    atexit.register(gc.freeze)  # or Python spends half a second collecting Numba's and xarray's objects
+    # A full collection of Numba's and xarray's objects takes a fifth of a second, and frees almost nothing.
+    gc.set_threshold(*gc.get_threshold()[:2], 1000)
+    atexit.register(gc.freeze)
     codecs.register_error("fastq", _spell_out)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
