@@ -6,9 +6,12 @@ import numpy as np
 import xarray as xr
 
 from fastq.arrays import Array
+from fastq.checks import check_confidence
 from fastq.stats import intervals, meaning
 from fastq.stats.audited import HOLDS, ON_AVERAGE, REVERSED, UNCLEAR
 from fastq.stats.intervals import Sample
+from fastq.stats.reading import WORK_VALUES
+from fastq.storage.tiling import cover
 
 COLUMNS = {
     "effect": "Mean effect over seeds",
@@ -38,21 +41,15 @@ class Evidence(NamedTuple):
     def of(cls, scores: xr.Variable, others: xr.Variable | None = None, *, bar: float = 0) -> Self:
         """The effect is `scores`, less any `others` of the same shape. `seed` is their last dimension."""
         sides = [scores] if others is None else [scores, others]
-        tables = [np.asarray(each, float).reshape(-1, each.shape[-1]) for each in sides]
-        if any(np.isinf(each).any() for each in tables):
-            raise ValueError("a score is infinite, and so has no mean; make it NaN to leave that agent out")
-        effects = tables[0] if others is None else tables[0] - tables[1]
-        if scores.dtype.kind == "f":  # float32's 0.1 is above float64's, and that is no finding
-            rounding = ROUNDINGS * np.finfo(scores.dtype).eps * abs(tables[0])
-            effects = np.where(abs(effects - bar) <= rounding, bar, effects)
-        binary = np.all([intervals.only_0_and_1(each) for each in tables], axis=0)
+        tables = [each.values.reshape(-1, each.shape[-1]) for each in sides]
+        rows, seeds = tables[0].shape
+        # Some rows at a time stay in the cache, which is several times quicker.
+        parts = [
+            _tally([table[some] for table in tables], bar) for (some,) in cover([rows], WORK_VALUES // seeds)
+        ]
+        *moments, overs, unders, binary = map(np.concatenate, zip(*parts, strict=True))
         return cls(
-            Sample.of(effects),
-            overs=(effects > bar).sum(axis=-1),
-            unders=(effects < bar).sum(axis=-1),
-            binary=binary & meaning.may_be_binary(scores),
-            bar=bar,
-            paired=others is not None,
+            Sample(*moments), overs, unders, binary & meaning.may_be_binary(scores), bar, len(sides) > 1
         )
 
     def pool(self, other: Self) -> Self:
@@ -102,8 +99,22 @@ class Evidence(NamedTuple):
         return low, high
 
 
+def _tally(tables: list[Array], bar: float) -> tuple[Array, ...]:
+    """From one side's scores or two, as [setting, seed]: the arrays of an `Evidence`, in order."""
+    scores, *others = sides = [np.asarray(each, float) for each in tables]
+    if any(np.isinf(each).any() for each in sides):
+        raise ValueError("a score is infinite, and so has no mean; make it NaN to leave that agent out")
+    effects = scores - others[0] if others else scores
+    if tables[0].dtype.kind == "f":  # float32's 0.1 is above float64's, and that is no finding
+        rounding = ROUNDINGS * np.finfo(tables[0].dtype).eps * abs(scores)
+        effects = np.where(abs(effects - bar) <= rounding, bar, effects)
+    binary = np.all([intervals.only_0_and_1(each) for each in sides], axis=0)
+    return *Sample.of(effects), (effects > bar).sum(axis=-1), (effects < bar).sum(axis=-1), binary
+
+
 def judge(values: xr.DataArray, bar: float = 0.0, confidence: float = 0.95) -> xr.Dataset:
     """Whether the mean over seeds exceeds `bar`, for each label of the other dimensions."""
+    check_confidence(confidence)
     meaning.check_seeds(values)
     settings = values.isel(seed=0, drop=True)
     columns = Evidence.of(values.variable.transpose(..., "seed"), bar=bar).judge(confidence)

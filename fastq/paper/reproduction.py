@@ -12,6 +12,7 @@ import fastq
 from fastq import Config, plot, stats
 from fastq.plot.common import NAMES
 from fastq.reports.numbers import estimate
+from fastq.reports.page import as_png
 from fastq.storage import files
 
 EXPLORERS = ["epsilon_greedy", "boltzmann"]
@@ -133,10 +134,7 @@ def _figure(title: str, width: float, height: float) -> Figure:
 
 
 def _save(figure: Figure, stem: Path) -> None:
-    files.write_whole(
-        stem.with_suffix(".png"),
-        lambda draft: figure.savefig(draft, dpi=200, pil_kwargs={"compress_level": 3}),
-    )
+    files.write_bytes(stem.with_suffix(".png"), as_png(figure, 200))
     figure.set_layout_engine(None)  # the layout is done, and is the slow part
     with matplotlib.rc_context({"pdf.fonttype": 42}):  # journals refuse Type 3 fonts
         files.write_whole(stem.with_suffix(".pdf"), lambda draft: figure.savefig(draft, dpi=300))

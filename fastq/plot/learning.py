@@ -16,6 +16,8 @@ from fastq.plot.legends import add_legend
 from fastq.plot.phases import Phases, find_marks, mark_phases, origin_of
 from fastq.stats import reading
 
+MOST_BARS = 100  # states; more bars would be too thin to see, and slow to draw
+
 
 def heatmaps(result: Result, variable: str | None = None, axes: Any = None, *, phases: Phases = True) -> Any:
     """`q`, or a variable such as `rpe`, by trial and state, averaged over seeds, on one colour scale.
@@ -24,11 +26,8 @@ def heatmaps(result: Result, variable: str | None = None, axes: Any = None, *, p
     """
     data = find(result, variable, "q")
     columns = cells(data, ("seed", "trial", "state", "action"), most=8)
-    data = (
-        data
-        if "action" in data.dims
-        else data.expand_dims("action" if "action" in data.coords else {"action": [""]})
-    )
+    if "action" not in data.dims:
+        data = data.expand_dims("action" if "action" in data.coords else {"action": [""]})
     means, shape = _without_idle_states(_mean(data), result), (data.sizes["action"], len(columns))
     if axes is None:
         size = (1.8 + 2.8 * shape[1] + 1.5 * (shape[1] == 1), 0.8 + 1.7 * shape[0])
@@ -65,17 +64,23 @@ def heatmaps(result: Result, variable: str | None = None, axes: Any = None, *, p
 
 
 def visits(result: Result, ax: Axes | None = None) -> Axes:
-    """Expected visits by state, with bars for each cell and the 95% interval of their mean."""
+    """Expected visits by state in each cell, with 95% intervals: bars, or a line if the states are many."""
     data = find(result, None, "visits")
     groups, ax = cells(data, ("seed", "state"), most=8), axes_or_new(ax)
-    width, many = 0.8 / len(groups), data.sizes.get("seed", 1) > 1
+    states, many = np.arange(data.sizes["state"]), data.sizes.get("seed", 1) > 1
     for number, (label, place) in enumerate(groups):
-        positions = np.arange(data.sizes["state"]) + (number + 0.5) * width - 0.4
-        mean = _mean(data.isel(place))
-        ax.bar(positions, mean, width, label=label, color=style(number)["color"])
-        if many:
-            summary = stats.summarize(data.isel(place))
-            ax.vlines(positions, *summary.sel(statistic=["low", "high"]).T, color="black", linewidth=1)
+        mean, colour = _mean(data.isel(place)), style(number)["color"]
+        interval = stats.summarize(data.isel(place)).sel(statistic=["low", "high"]).values.T if many else None
+        if len(states) <= MOST_BARS:
+            width = 0.8 / len(groups)
+            positions = states + (number + 0.5) * width - 0.4
+            ax.bar(positions, mean, width, label=label, color=colour)
+            if interval is not None:
+                ax.vlines(positions, *interval, color="black", linewidth=1)
+        else:
+            ax.step(states, mean, where="mid", label=label, color=colour, linewidth=1)
+            if interval is not None:
+                ax.fill_between(states, *interval, step="mid", color=colour, alpha=0.2, linewidth=0)
     label_states(ax.xaxis, data.state)
     says = "Mean and 95% CI" if many else None
     title = (quantity(data) or "Expected visits") + (f"\n{says}" if says and len(groups) == 1 else "")

@@ -28,7 +28,11 @@ def render(packages: str | Sequence[str], template: str, **context: Any) -> str:
 
 
 def embedded(figure: Figure) -> str:
-    figure.set_dpi(DOTS_AN_INCH)
+    return "data:image/png;base64," + base64.b64encode(as_png(figure, DOTS_AN_INCH)).decode()
+
+
+def as_png(figure: Figure, dots_an_inch: int) -> bytes:
+    figure.set_dpi(dots_an_inch)
     # `savefig` would draw it twice.
     FigureCanvasAgg(figure).print_png(image := io.BytesIO(), pil_kwargs={"compress_level": 3})
-    return "data:image/png;base64," + base64.b64encode(image.getvalue()).decode()
+    return image.getvalue()

@@ -124,7 +124,6 @@ def survival(times: xr.DataArray, trials: int, confidence: float = 0.95) -> xr.D
     """
     check_confidence(confidence)
     trials = Config.check_field("num_trials", trials)
-
     meaning.check_seeds(times)
     if times.dtype == bool or times.attrs.get("units", "trial") != "trial":
         raise ValueError(f"survival needs the trial of an event, such as found_trial, not {times.name}")
@@ -135,7 +134,9 @@ def survival(times: xr.DataArray, trials: int, confidence: float = 0.95) -> xr.D
 
     def measure(rows: Rows) -> Sequence[Array]:
         waiting = rows.seeds - np.cumsum(sum(events(x) for (x,) in rows.floats()), axis=-1)
-        return waiting / rows.seeds, *intervals.for_proportion(waiting, rows.seeds, confidence)
+        counts, which = np.unique(waiting, return_inverse=True)  # intervals are slow, and counts repeat
+        low, high = intervals.for_proportion(counts, rows.seeds, confidence)
+        return waiting / rows.seeds, low[which], high[which]
 
     curve = _over_seeds(measure, SUMMARY[:3], times, trials=trials).rename("survival")
     return curve.drop_attrs(deep=False).assign_attrs(long_name="Share still waiting", units="1")
