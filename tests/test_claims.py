@@ -1,3 +1,5 @@
+from threading import Event
+
 import numpy as np
 import pytest
 import xarray as xr
@@ -6,7 +8,7 @@ from hypothesis import strategies as st
 
 import fastq
 from fastq import Claim, Config, Phase, stats
-from fastq.claims import gathering, idle, judge
+from fastq.claims import gathering, idle, judge, plan, running
 from fastq.request.request import Request
 from tests.programs import calibration
 from tests.programs.calibration import LEVER
@@ -70,6 +72,41 @@ def test_batches_change_nothing(seeds, batch_bytes):
         patch.setattr(gathering, "BATCH_BYTES", batch_bytes)
         xr.testing.assert_allclose(fastq.audit(LEVER, PAYS, choices, seeds=seeds), whole, atol=1e-9)
     assert (whole.n == seeds).all()
+
+
+def test_sharing_kernels_changes_no_verdict(monkeypatch):
+    written = []
+
+    def carry_out(request, *arguments, run=running.carry_out):
+        written.append(request.wanted)
+        return run(request, *arguments)
+
+    monkeypatch.setattr(running, "carry_out", carry_out)
+    steady = Claim("It is steady", "rpe_roughness", below=1, given={"alpha": 0.2})
+    shared = fastq.audit(LEVER, [PAYS, steady], seeds=50)
+    assert len(written) == 2 and len(set(written)) == 1
+    monkeypatch.setattr(plan, "MOST_SPARE_BYTES", 0)
+    xr.testing.assert_identical(fastq.audit(LEVER, [PAYS, steady], seeds=50), shared)
+    assert set(written[2:]) == {("reward",), ("rpe_roughness",)}
+
+
+def test_a_failure_stops_the_run_beside_it():
+    begun = Event()
+    runs = running.Runs(advance=lambda agents: begun.set())
+    endless = Request(LEVER, 10**11, reduce="reward")
+
+    def work(fails):
+        if fails and begun.wait(60):
+            raise fastq.MeasureError("x", "failed")
+        runs.simulate(endless)
+
+    with pytest.raises(fastq.MeasureError):
+        runs.map(work, [True, False])
+
+
+def test_a_mistake_in_a_claim_s_function_is_a_measure_error():
+    with pytest.raises(fastq.MeasureError, match="the measure of the claim 'x': must keep"):
+        fastq.audit(LEVER, Claim("x", lambda reward: reward.mean(), above=0))
 
 
 def test_a_claim_holds_for_each_chosen_model():
@@ -181,10 +218,6 @@ UNDOING = Config(phases=[Phase(name="relapse", start=50, addicted=True)])
         (
             lambda: fastq.audit(LEVER, Claim("x", lambda reward: earned(reward) * np.nan, above=0)),
             "NaN for every seed",
-        ),
-        (
-            lambda: fastq.audit(LEVER, Claim("x", lambda reward: reward.mean(), above=0)),
-            "measure of the claim 'x'",
         ),
         (lambda: fastq.audit(NATURAL, LEAD, seeds=1), "at least 2"),
         (lambda: fastq.audit(NATURAL, LEAD, confidence=95), "between 0 and 1"),

@@ -168,3 +168,10 @@ def test_a_label_may_start_with_an_underscore(result):
         assert [text.get_text() for text in ax.legend_.texts] == ["_a", "b"]
     world = World(transitions=[{"state": "s", "action": "_go", "terminal": True}])
     assert plot.chain(world).legend_.texts[0].get_text() == "_go"
+
+
+def test_visits_to_many_states_are_a_line():
+    visits = xr.DataArray(np.arange(600.0).reshape(2, 300), dims=("seed", "state"))
+    ax = plot.visits(visits)
+    assert not ax.patches
+    np.testing.assert_array_equal(ax.lines[0].get_ydata(), np.arange(150, 450))

@@ -20,6 +20,13 @@ BATCH_BYTES = 2**28
 SCORE_BYTES = 48  # that an agent's score takes while it is judged, in float64
 
 
+class ClaimsMeasureError(MeasureError):
+    """A claim's function has no name that its author would know, so it goes by the claim's text."""
+
+    def __str__(self) -> str:
+        return f"the measure of the claim {self.measure!r}: {self.problem}"
+
+
 class Finding(NamedTuple):
     evidence: Evidence
     dims: tuple[str, ...]  # of its rows: those of the choices that play a part
@@ -40,7 +47,7 @@ def gather(plan: Plan, place: Place, progress: bool | None) -> list[Finding]:
             results = runs.map(partial(_result, runs), plan.conditions, requests)
             with ThreadPoolExecutor(place.threads or 2) as pool:
                 found = list(pool.map(partial(_finding, plan, results), plan.tests))
-            findings = list(map(Finding.pool, findings, found)) or found
+            findings = list(map(Finding.pool, findings, found)) if findings else found
     for test, finding in zip(plan.tests, findings, strict=True):
         if not finding.evidence.effects.n.any():
             raise _mistake(test, "its measure is NaN for every seed in every setting")
@@ -64,14 +71,10 @@ def _result(runs: Runs, condition: Condition, requests: list[Request]) -> xr.Dat
     try:
         return condition.join([runs.simulate(each, condition.check_scores) for each in requests])
     except MeasureError as error:
-        raise _in_the_claims_terms(error, condition) from error.__cause__
-
-
-def _in_the_claims_terms(error: MeasureError, condition: Condition) -> ValueError:
-    claim = condition.variables.get(str(error.measure))
-    if claim and callable(claim.measure):
-        return ValueError(f"the measure of the claim {claim.text!r}: {error.problem}")
-    return error
+        claim = condition.variables.get(str(error.measure))
+        if claim and callable(claim.measure):
+            raise ClaimsMeasureError(claim.text, error.problem) from error.__cause__
+        raise
 
 
 def _finding(plan: Plan, results: list[xr.Dataset], test: Test) -> Finding:

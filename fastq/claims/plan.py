@@ -14,11 +14,12 @@ from fastq.checks import ArgumentError, spelling
 from fastq.claims.claim import Claim
 from fastq.claims.conditions import Condition
 from fastq.claims.idle import idle_fields
+from fastq.compiler.errors import ModelError
 from fastq.config import Config
 from fastq.engine.evaluation import ASSESSMENTS
 from fastq.request.axes import labels_of
-from fastq.request.grid import Grid
-from fastq.request.measures import Measure
+from fastq.request.grid import Grid, IdleSweepWarning
+from fastq.request.measures import Measure, MeasureError
 from fastq.request.phases import check_labels_hold
 from fastq.request.recipes import Recipe
 from fastq.request.request import Request
@@ -207,12 +208,13 @@ def _reusable(given: Any, seeds: Seeds) -> Any:
 def speaking_of(claims: Iterable[Claim]) -> Iterator[None]:
     """Put errors in the audit's terms, and not in those of `simulate`."""
     try:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "sweep: .* has no effect")  # the audit has its own account
+        with warnings.catch_warnings(action="ignore", category=IdleSweepWarning):  # the audit has its own
             yield
+    except (ModelError, MeasureError):
+        raise
     except ValueError as error:
-        if type(error) not in (ValueError, ArgumentError):
-            raise
+        problem = str(error)
+        if isinstance(error, ArgumentError):
+            problem = f"measure: {error.problem}" if error.argument == "record" else error.problem
         texts = " or ".join(dict.fromkeys(repr(claim.text) for claim in claims))
-        problem = str(error).removeprefix("sweep: ").replace("record: ", "measure: ", 1)
         raise ValueError(f"claim {texts}: {problem}") from None

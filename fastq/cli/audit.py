@@ -51,7 +51,7 @@ def audit(
         raise click.UsageError("--set needs a study file; the paper's audit has its own settings.")
     if not study and (seeds or PAPER_SEEDS) < LEAST_PAPER_SEEDS:
         raise click.UsageError(f"--seeds: the paper's audit needs at least {LEAST_PAPER_SEEDS}.")
-    arguments = study and read_audit(study, [*overrides, *([f"seeds={seeds}"] if seeds else [])])
+    arguments = study and read_audit(study, overrides, seeds)
     with connect(scheduler) as client:
         place = {"client": client, "threads": threads, "device": device}
         if arguments:

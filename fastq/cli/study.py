@@ -30,14 +30,14 @@ class Study(NamedTuple):
     of_an_audit: dict[str, Any]  # its other arguments
 
 
-def read_study(path: Path, overrides: Sequence[str] = ()) -> dict[str, Any]:
+def read_study(path: Path, overrides: Sequence[str] = (), seeds: int | None = None) -> dict[str, Any]:
     """The arguments for `simulate`, after overrides such as "alpha=0.2" or "sweep.gamma=[0.8, 0.9]"."""
-    return _read(path, overrides).arguments
+    return _read(path, overrides, seeds).arguments
 
 
-def read_audit(path: Path, overrides: Sequence[str] = ()) -> dict[str, Any]:
+def read_audit(path: Path, overrides: Sequence[str] = (), seeds: int | None = None) -> dict[str, Any]:
     """The arguments for `audit`. A field of the sweep is a choice too, unless every claim sets it."""
-    arguments, claims, others = _read(path, overrides)
+    arguments, claims, others = _read(path, overrides, seeds)
     if not claims:
         raise ValueError(
             f"{path}: has no claims; write each as a table [[claims]], with a text and a measure"
@@ -51,23 +51,13 @@ def read_audit(path: Path, overrides: Sequence[str] = ()) -> dict[str, Any]:
     return kept | others | {"claims": claims, "choices": swept | others["choices"]}
 
 
-def _read(path: Path, overrides: Sequence[str]) -> Study:
-    if path.stat().st_size > MAX_BYTES:
-        raise ValueError(f"{path}: a study file has at most {MAX_BYTES:,} bytes")
-    try:
-        study = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-        if not study:
-            raise ValueError(
-                "is empty; a study has seeds, record or reduce, and the tables [config] and [sweep]"
-            )
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise ValueError(f"{path}: line {line} is not UTF-8 text; save the file as UTF-8") from None
-    except (ValueError, RecursionError) as error:
-        raise ValueError(f"{path}: {error}") from None
+def _read(path: Path, overrides: Sequence[str], seeds: int | None) -> Study:
+    study = _parse(path)
     hints = [_override(study, override) for override in overrides]
+    if seeds:
+        study["seeds"] = seeds
     _check_designs(
-        study, {override.partition("=")[0].strip().removeprefix("config.") for override in overrides}
+        study, fixed={each.partition("=")[0].strip().removeprefix("config.") for each in overrides}
     )
     try:
         files = _Files(path.parent)
@@ -80,6 +70,23 @@ def _read(path: Path, overrides: Sequence[str]) -> Study:
         return Study(arguments, _claims(claims, files), levels | {"choices": _choices(choices, files)})
     except ValueError as error:
         raise ValueError(f"{path}: {error}{''.join(hints)}") from None
+
+
+def _parse(path: Path) -> dict[str, Any]:
+    if path.stat().st_size > MAX_BYTES:
+        raise ValueError(f"{path}: a study file has at most {MAX_BYTES:,} bytes")
+    try:
+        study = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise ValueError(f"{path}: line {line} is not UTF-8 text; save the file as UTF-8") from None
+    except (ValueError, RecursionError) as error:
+        raise ValueError(f"{path}: {error}") from None
+    if not study:
+        raise ValueError(
+            f"{path}: is empty; a study has seeds, record or reduce, and the tables [config] and [sweep]"
+        )
+    return study
 
 
 class _Files:

@@ -66,7 +66,8 @@ def for_screen(summaries: Summaries, rows: int) -> tuple[pd.DataFrame, list[str]
             for dim, size in sizes[name].items()
             if size < summary.sizes[dim]
         ]
-        notes += [f"{name}: only the first {' and '.join(cuts)}; --csv writes every row."] * bool(cuts)
+        if cuts:
+            notes.append(f"{name}: only the first {' and '.join(cuts)}; --csv writes every row.")
     if OVER in table:
         notes.append(
             f"{OVER!r} names the trials that each agent's history is averaged over; --over picks them."
@@ -148,9 +149,8 @@ def _reduced(result: xr.Dataset, name: str, stretches: Stretches) -> xr.Dataset:
 
 def _by_stretch(values: xr.DataArray, stretches: Stretches) -> xr.DataArray:
     """Each agent's mean over each stretch, worked out as it is read, so that memory stays flat."""
-    sizes = dict(
-        (OVER, len(stretches)) if dim == "trial" else (dim, size) for dim, size in values.sizes.items()
-    )
+    sizes = {OVER if dim == "trial" else dim: size for dim, size in values.sizes.items()}
+    sizes[OVER] = len(stretches)
 
     def read(picks: Sequence[Any]) -> Array:
         place = dict(zip(sizes, picks, strict=True))

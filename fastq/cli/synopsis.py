@@ -45,13 +45,11 @@ def _fixed(request: Request, plain: Mapping[str, Any]) -> Iterator[str]:
     if config.world and "world" not in swept:
         yield _world(config, swept)
     for phase in config.phases[:MOST_PHASES]:
-        fields: dict[str, Any] = {
+        fields = {
             "start": phase.start,
             "end": phase.end,
             "world": phase.world and phase.world.name,
-        }
-        fields |= {
-            "unavailable": phase.unavailable and {key: list(each) for key, each in phase.unavailable.items()}
+            "unavailable": phase.unavailable,
         }
         hidden = [name.removeprefix(f"{phase.name}_") for name in swept if name.startswith(f"{phase.name}_")]
         yield f"phase {phase.name}: {_pairs(fields | config.values_in(phase), hidden) or 'as swept'}"
@@ -75,7 +73,8 @@ def _pairs(fields: Mapping[str, Any], hidden: Collection[str] = ()) -> str:
 
 def _text(value: Any) -> str:
     if isinstance(value, list | tuple):
-        return f"[{', '.join([*map(_text, value[:MOST_VALUES]), *['…'] * (len(value) > MOST_VALUES)])}]"
+        shown = ", ".join(map(_text, value[:MOST_VALUES]))
+        return f"[{shown}, …]" if len(value) > MOST_VALUES else f"[{shown}]"
     if isinstance(value, Mapping):
         return f"{value['shape'][0]:,} labels" if "base64" in value else _pairs(value)
     return json.dumps(value) if isinstance(value, bool) else str(value)

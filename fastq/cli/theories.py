@@ -5,12 +5,12 @@ from typing import Any
 
 import click
 
-from fastq.cli.console import PATH, device_option, print_table
+from fastq.cli.console import PATH, device_option, print_table, say
 
 
 @click.command()
-@click.option("--out", type=PATH, default="theories", show_default=True, help="Folder for the report.")
-@click.option("--seeds", default=100, show_default=True, help="Agents in each condition.")
+@click.option("--out", type=PATH, default="theories", help="The folder to write to.")
+@click.option("--seeds", default=100, help="Agents in each condition.")
 @click.option(
     "--model",
     "models",
@@ -26,7 +26,7 @@ from fastq.cli.console import PATH, device_option, print_table
     metavar="NAME",
     help="Run only this one, such as saccharin. Repeat it for more.",
 )
-@click.option("--spread", default=2.0, show_default=True, help="The neighbourhood's factor; 1 leaves it out.")
+@click.option("--spread", default=2.0, help="The neighbourhood's factor; 1 leaves it out.")
 @device_option
 def theories(
     out: Path, models: tuple[str, ...], alone: bool, experiments: tuple[str, ...], **options: Any
@@ -54,7 +54,6 @@ def theories(
     result = compare(columns, experiments=experiments or tuple(EXPERIMENTS), out=out, **options)
 
     print_table(report.overview(result), "Verdicts")
-    for line in filter(
-        None, [report.caption(result), report.both_answer(result), f"Wrote {out / 'report.html'}"]
-    ):
-        click.echo(line)
+    for note in filter(None, [report.caption(result), report.both_answer(result)]):
+        say(note)
+    click.echo(f"The report is {out / 'report.html'}")

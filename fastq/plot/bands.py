@@ -1,6 +1,6 @@
 """The numbers of a curve: its mean by trial or by block, and the bands around it."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -10,7 +10,11 @@ from scipy import special
 
 from fastq import stats
 from fastq.arrays import Array
-from fastq.stats import ranks, reading
+from fastq.checks import unknown
+from fastq.plot.finding import Result
+from fastq.plot.phases import origin_of
+from fastq.request.variables import variables_of
+from fastq.stats import meaning, ranks, reading
 from fastq.storage.lazy import lazy
 from fastq.storage.tiling import cover
 
@@ -22,6 +26,9 @@ class Band(NamedTuple):
     says: str
     low: Array
     high: Array
+
+
+Curve = tuple[Array, list[Band]]
 
 
 def block_edges(trials: Array, block: int) -> Array:
@@ -58,7 +65,7 @@ def _read_blocks(line: xr.Variable, edges: Array, region: Sequence[slice]) -> Ar
     return means
 
 
-def over_seeds(line: xr.DataArray, kinds: Sequence[str], confidence: float) -> tuple[Array, list[Band]]:
+def over_seeds(line: xr.DataArray, kinds: Sequence[str], confidence: float) -> Curve:
     """From [seed, trial]. An agent counts wherever it is not NaN."""
     bands = [Band("middle 80% of seeds", *_quantiles(line, SPREAD))] if "spread" in kinds else []
     if not set(kinds) - {"spread"}:
@@ -68,7 +75,74 @@ def over_seeds(line: xr.DataArray, kinds: Sequence[str], confidence: float) -> t
     return mean, bands + _bands(kinds, mean, sd, count, interval, confidence)
 
 
-def from_moments(mean: Array, sd: Array, seeds: int, kinds: Sequence[str], confidence: float) -> list[Band]:
+def kinds_of(band: str | Sequence[str] | None) -> list[str] | None:
+    """None leaves the choice to the data."""
+    if band == "auto":
+        return None
+    if not band:
+        return []
+    kinds = list(band) if isinstance(band, list | tuple) else [str(band)]
+    for kind in kinds:
+        if kind not in KINDS:
+            raise unknown("band", kind, KINDS)
+    return kinds
+
+
+def of_estimates(line: xr.Dataset, block: int, kinds: list[str] | None) -> Curve:
+    if block > 1 or kinds not in (None, [], ["ci"]):
+        raise ValueError("a summary has only its own interval, by trial; draw the variable itself instead")
+    has_band = kinds != [] and "low" in line and "high" in line
+    return line.value.values, [Band("its CI", line.low.values, line.high.values)] if has_band else []
+
+
+def without_seeds(
+    result: Result,
+    data: xr.DataArray,
+    places: list[dict[Hashable, int]],
+    edges: Array,
+    kinds: list[str] | None,
+    confidence: float,
+) -> list[Curve]:
+    """One agent, or a mean. A band that was asked for and cannot be had is an error."""
+    name = str(data.name).removesuffix("_mean")
+    means = [block_means(data.isel(place).values.ravel(), edges) for place in places]
+    counted = meaning.is_count(data) and kinds is None and _seeds_behind(result, name) > 1
+    chosen = kinds or ["ci" if counted else "sd"]
+    lack, seeds = "", _seeds_behind(result, name) if {"ci", "sem"} & set(chosen) else 2
+    if "seed" in data.dims or not str(data.name).endswith("_mean"):
+        lack = "a band needs two seeds or more"
+    elif not (isinstance(result, xr.Dataset) and f"{name}_sd" in result):
+        lack = f"a band needs {name}_sd too; give the whole result, and the name {name!r}"
+    elif len(edges) <= data.sizes["trial"]:
+        lack = f"the SD of a block does not follow from those of its trials; put {name} in record="
+    elif "spread" in (kinds or ()):
+        lack = f"{name} was only reduced, so its quantiles are unknown; use 'sd', or put it in record="
+    elif not seeds:
+        lack = f"nothing says how many seeds have {name} in each trial; use 'sd', or put it in record="
+    if lack and kinds:
+        raise ValueError(f"band: {lack}")
+    if lack or kinds == []:
+        return [(mean, []) for mean in means]
+    sds = (result[f"{name}_sd"].isel(place).values for place in places)
+    return [
+        (mean, _from_moments(mean, sd, seeds, chosen, confidence))
+        for mean, sd in zip(means, sds, strict=True)
+    ]
+
+
+def _seeds_behind(result: Result, name: str) -> int:
+    """Of a reduced variable; or 0 if it may be NaN, and so be over fewer seeds than were run."""
+    if (origin := origin_of(result)) is None:
+        return 0
+    request = origin.request
+    models = (
+        request.grid.axes["model"].values.flat if "model" in request.grid.axes else [request.config.model]
+    )
+    known = variables_of({type(model) for model in models}).get(name)
+    return len(request.seeds) if known and "NaN" not in known.description else 0
+
+
+def _from_moments(mean: Array, sd: Array, seeds: int, kinds: Sequence[str], confidence: float) -> list[Band]:
     """With no more than these, the interval is Student's."""
     reach = special.stdtrit(seeds - 1, (1 + confidence) / 2) * sd / np.sqrt(seeds)
     return _bands(kinds, mean, sd, seeds, [mean - reach, mean + reach], confidence)

@@ -41,4 +41,5 @@ def _bin_numbers(values: Array, bins: int) -> tuple[Array, str]:
         return which, ""
     numbers = ((counts.cumsum() - counts / 2) * bins // len(values)).astype(int)[which]
     sizes = np.unique(numbers, return_counts=True)[1]
-    return numbers, f", in {len(sizes)} bins" + " of equal counts" * int(np.ptp(sizes) <= 1)
+    kind = "bins of equal counts" if np.ptp(sizes) <= 1 else "bins"
+    return numbers, f", in {len(sizes)} {kind}"

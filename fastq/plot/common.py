@@ -39,6 +39,7 @@ OWN_DIMS = (
     "previous_reward",
     "previous_transition",
 )
+MOST_TICKS = 12
 LEAST_TYPE = 6  # points
 SWITCHES = {"addicted": ("not addicted", "addicted"), "if_natural": ("no natural reward", "natural reward")}
 # The fields whose values, such as "first", mean little without the field's name.
@@ -65,9 +66,14 @@ def axis_label(dim: Hashable) -> str:
     return str(dim).replace("_", " ").capitalize() if dim in OWN_DIMS else as_text(dim)
 
 
-def name_ticks(ax: Axes, data: xr.DataArray, dim: str, most: int = 12) -> None:
+def some_places(count: int, most: int = MOST_TICKS) -> range:
+    """Evenly spaced, for ticks."""
+    return range(0, count, math.ceil(count / most))
+
+
+def name_ticks(ax: Axes, data: xr.DataArray, dim: str) -> None:
     """For labels at 0, 1, 2... They slant if they would touch."""
-    ticks = range(0, data.sizes[dim], -(-data.sizes[dim] // most))
+    ticks = some_places(data.sizes[dim])
     names = [place_label(data, dim, tick).removeprefix(f"{dim} = ") for tick in ticks]
     ax.set_xticks(ticks, [name.replace(", ", "\n") if " = " in name else name for name in names])
     ax.set_xlim(-0.5, data.sizes[dim] - 0.5)

@@ -9,6 +9,7 @@ from fastq.stats import meaning
 
 Result = xr.Dataset | xr.DataArray
 CENTRES = ("mean", "difference")  # the statistics that `low` and `high` are about
+ROUNDING = 1e-6
 
 
 def find(result: Result, variable: str | None, default: str | None = None) -> xr.DataArray:
@@ -26,7 +27,8 @@ def find(result: Result, variable: str | None, default: str | None = None) -> xr
         return data
     # xarray hands a variable's title and units on to a question about it, such as `regret > 1`.
     inherited = title_of(data) in (each.long_name for each in VARIABLES.values() if each.dtype != "bool")
-    return data.assign_attrs(units="1", long_name=title_of(data) + ", condition met" * inherited)
+    title = f"{title_of(data)}, condition met" if inherited else title_of(data)
+    return data.assign_attrs(units="1", long_name=title)
 
 
 def find_by_seed(result: Result, variable: str | None) -> xr.DataArray:
@@ -59,6 +61,11 @@ def find_estimates(result: Result, variable: str | None) -> xr.Dataset:
 
 def title_of(data: xr.DataArray) -> str:
     return str(data.attrs.get("long_name", data.name or ""))
+
+
+def is_a_share(value: xr.DataArray) -> bool:
+    """A share or a difference of shares. xarray keeps the units through any other arithmetic too."""
+    return (value.attrs.get("units") == "1" or value.dtype == bool) and not (abs(value) > 1 + ROUNDING).any()
 
 
 def _variable(result: xr.Dataset, variable: str | None) -> xr.DataArray:

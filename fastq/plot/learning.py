@@ -80,7 +80,8 @@ def visits(result: Result, ax: Axes | None = None) -> Axes:
         else:
             ax.step(states, mean, where="mid", label=label, color=colour, linewidth=1)
             if interval is not None:
-                ax.fill_between(states, *interval, step="mid", color=colour, alpha=0.2, linewidth=0)
+                low, high = interval
+                ax.fill_between(states, low, high, step="mid", color=colour, alpha=0.2, linewidth=0)
     label_states(ax.xaxis, data.state)
     says = "Mean and 95% CI" if many else None
     title = (quantity(data) or "Expected visits") + (f"\n{says}" if says and len(groups) == 1 else "")

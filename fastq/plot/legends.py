@@ -1,5 +1,6 @@
 """Legends that leave the data clear."""
 
+import math
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -43,7 +44,12 @@ def add_legend(
     labels = [texts.get(handle, label) for handle, label in zip(handles, labels, strict=True)]
     if any(labels):
         made = legend(
-            ax, handles=handles, labels=labels, title=title, alignment="left", ncols=-(-len(labels) // 14)
+            ax,
+            handles=handles,
+            labels=labels,
+            title=title,
+            alignment="left",
+            ncols=math.ceil(len(labels) / 14),
         )
         if margin:
             _put_beside(ax, made, margin)

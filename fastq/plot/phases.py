@@ -132,15 +132,14 @@ def _write_names(ax: Axes, names: list[tuple[float, str]], colour: str) -> float
     taken: list[float] = []  # how far each row is filled
     size = small_type(ax)
     for at, name in names:
-        length = (
-            (LETTER * size * len(name) + 6) * (right - left) / (0.8 * width)
-        )  # a legend may narrow the axes
+        points = LETTER * size * len(name) + 6
+        length = points * (right - left) / (0.8 * width)  # a legend may narrow the axes
         spills = at + length > right and at - length > left  # then it stands before its line
         begin = at - 1.15 * length if spills else at
         row = next((row for row, filled in enumerate(taken) if filled <= begin), len(taken))
         taken[row : row + 1] = [at if spills else at + length]
         ax.annotate(
-            as_text(name) + " →" * bool(spills),
+            as_text(f"{name} →" if spills else name),
             (at, 1),
             (-3 if spills else 3, -2 - ROW * size * row),
             xycoords=("data", "axes fraction"),

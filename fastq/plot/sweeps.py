@@ -1,14 +1,13 @@
 """An outcome over the parameters of a sweep."""
 
+import math
 import textwrap
-from collections.abc import Iterator
 from typing import Any
 
 import matplotlib.pyplot as plt
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
-from matplotlib.colors import CenteredNorm, Normalize
 from matplotlib.ticker import NullLocator, PercentFormatter
 
 from fastq.arrays import Array
@@ -16,7 +15,7 @@ from fastq.checks import unknown
 from fastq.plot.cohorts import drawn_parameters, in_bins
 from fastq.plot.common import (
     BACKING,
-    GREY,
+    MOST_TICKS,
     NO_WIDTH,
     as_percent,
     as_text,
@@ -26,12 +25,13 @@ from fastq.plot.common import (
     name_ticks,
     style,
 )
-from fastq.plot.finding import Result, find_estimates, title_of
+from fastq.plot.finding import Result, find_estimates, is_a_share, title_of
 from fastq.plot.legends import add_legend
+from fastq.plot.maps import draw_maps
 from fastq.stats import FOUND
 
-MOST_TICKS, MOST_LABELLED_LINES, MOST_PANELS = 12, 3, 12
-ROUNDING, TITLE_LETTERS = 1e-6, 32
+MOST_LABELLED_LINES, MOST_PANELS = 3, 12
+TITLE_LETTERS = 32
 
 
 def outcome(
@@ -72,8 +72,9 @@ def outcome(
         estimates, binned = in_bins(result, variable, against, bins)
     dims = list(map(str, estimates.value.dims))
     numeric = [dim for dim in dims if dim in estimates.coords and estimates[dim].dtype.kind in "iuf"]
-    for name in {facet, lines} - {None, *dims}:
-        raise unknown("facet" if name == facet else "parameter", name, dims)
+    for kind, name in {"facet": facet, "parameter": lines}.items():
+        if name not in (None, *dims):
+            raise unknown(kind, name, dims)
     numeric = [against] if against else [dim for dim in numeric if dim != lines]
     if facet is None and len(numeric) > 1 and len(dims) == 3:
         facet = min(dims, key=lambda dim: (dim in numeric, estimates.sizes[dim]))
@@ -88,11 +89,11 @@ def outcome(
     places = cells(estimates.value, shown, MOST_PANELS)
     axes = _panels(ax, len(places)) if facet else [axes_or_new(ax)]
     panels = [estimates.isel(place) for _, place in places]
-    for each, (label, _) in zip(axes, places, strict=True):
-        if facet:
+    if facet:
+        for each, (label, _) in zip(axes, places, strict=True):
             each.set_title(textwrap.fill(label.removeprefix(NO_WIDTH), TITLE_LETTERS), fontsize="medium")
     if len(numeric) == 2:
-        _maps(estimates, panels, axes, centre)
+        draw_maps(estimates, panels, axes, centre)
     else:
         for each, panel in zip(axes, panels, strict=True):
             if each is not axes[0] and not each.get_shared_y_axes().joined(each, axes[0]):
@@ -112,8 +113,8 @@ def outcome(
 
 def _panels(given: Any, count: int) -> list[Axes]:
     if given is None:
-        rows = -(-count // 4)
-        columns = -(-count // rows)
+        rows = math.ceil(count / 4)
+        columns = math.ceil(count / rows)
         figure = plt.figure(figsize=(1.3 + 3 * columns, 0.3 + 2.9 * rows), layout="constrained")
         given = [figure.add_subplot(rows, columns, number + 1) for number in range(count)]
     if np.size(given) != count:
@@ -121,66 +122,8 @@ def _panels(given: Any, count: int) -> list[Axes]:
     return [axes_or_new(each) for each in np.ravel(given)]
 
 
-def _is_share(value: xr.DataArray) -> bool:
-    """A share or a difference of shares. xarray keeps the units through any other arithmetic too."""
-    return (value.attrs.get("units") == "1" or value.dtype == bool) and not (abs(value) > 1 + ROUNDING).any()
-
-
 def _is_difference(estimates: xr.Dataset) -> bool:
     return estimates.attrs.get("statistic") == "difference" or bool((estimates.value < 0).any())
-
-
-def _maps(whole: xr.Dataset, panels: list[xr.Dataset], axes: list[Axes], centre: float | None) -> None:
-    is_share, values = _is_share(whole.value), whole.value.values[np.isfinite(whole.value.values)]
-    below = (values < 0).any() and (is_share or (values > 0).any())
-    if centre is None and (below or whole.attrs.get("statistic") == "difference"):
-        centre = 0
-    if centre is not None:
-        norm: Normalize = CenteredNorm(centre, abs(values - centre).max(initial=0) or 1)
-    else:
-        norm = Normalize(0, 1) if is_share or not values.size else Normalize(values.min(), values.max())
-    colours = plt.get_cmap("viridis" if centre is None else "RdBu_r").with_extremes(bad="#BBBBBB")
-    keys: dict[str, None] = {}
-    for ax, panel in zip(axes, panels, strict=True):
-        value = panel.value
-        image = ax.imshow(value.T, colours, norm, origin="lower", aspect="auto", interpolation="nearest")
-        for axis, dim in zip((ax.xaxis, ax.yaxis), value.dims, strict=True):
-            most = MOST_TICKS // 2 if len(axes) > 1 and axis is ax.xaxis else MOST_TICKS
-            ticks = range(0, value.sizes[dim], -(-value.sizes[dim] // most))
-            axis.set_ticks(ticks, [as_text(value[dim][tick].item()) for tick in ticks])
-            axis.set_label_text(axis_label(dim))
-        if centre is not None:
-            keys |= dict.fromkeys(_draw_boundary(panel.transpose(*value.dims), ax, centre))
-        if FOUND in panel:
-            _write_shares(panel[FOUND].transpose(*value.dims).values, ax)
-            keys["Labels: the share that found it"] = None
-    percent = PercentFormatter(1) if is_share else None
-    label = "\n".join([as_text(title_of(whole.value)), *keys]).strip()
-    axes[0].figure.colorbar(image, ax=axes if len(axes) > 1 else axes[0], label=label, format=percent)
-
-
-def _draw_boundary(panel: xr.Dataset, ax: Axes, centre: float) -> Iterator[str]:
-    """Where the sign changes, and the cells whose sign is in doubt. Yields a key to each that it draws."""
-    lead = np.ma.masked_invalid(panel.value.values - centre)
-    if (lead < 0).any() and (lead > 0).any():
-        # The outer cells are repeated at the map's edges, so that the line reaches them.
-        x, y = (np.r_[-0.5, :size, size - 0.5] for size in lead.shape)
-        padded = np.pad(lead.filled(np.nan), 1, "edge")
-        ax.contour(x, y, padded.T, [0], colors="black", linewidths=1.3)
-        yield f"Line: crosses {centre:g}"
-    if "low" in panel and "high" in panel:
-        unsure = np.nonzero(((panel.low <= centre) & (centre <= panel.high)).values)
-        if unsure[0].size:
-            ax.plot(*unsure, ".", color=GREY, markersize=2.5, scalex=False, scaley=False)
-            yield f"Dots: CI includes {centre:g}"
-
-
-def _write_shares(shares: Array, ax: Axes) -> None:
-    """In every cell of a map, or in the labelled ones where there are too many."""
-    steps = [-(-size // MOST_TICKS) for size in shares.shape]
-    for (x, y), share in np.ndenumerate(shares[:: steps[0], :: steps[1]]):
-        place = x * steps[0], y * steps[1]
-        ax.text(*place, as_percent(share), ha="center", va="center", fontsize="x-small", bbox=BACKING)
 
 
 def _lines(estimates: xr.Dataset, ax: Axes, along: str, joined: bool, whole: xr.Dataset) -> None:
@@ -205,7 +148,7 @@ def _lines(estimates: xr.Dataset, ax: Axes, along: str, joined: bool, whole: xr.
         beside.yaxis.set_major_formatter(PercentFormatter(1))
         beside.spines["top"].set_visible(False)
     ax.set(xlabel=axis_label(along), ylabel=as_text(title_of(estimates.value)))
-    if _is_share(whole.value):
+    if is_a_share(whole.value):
         if not _is_difference(whole):
             ax.set_ylim(min(ax.dataLim.y0, 0) - 0.03, max(ax.dataLim.y1, 1) + 0.03)
         ax.yaxis.set_major_formatter(PercentFormatter(1))
@@ -236,7 +179,7 @@ def _label_points(x: Array, line: xr.Dataset, values: Array, number: int, ax: Ax
 def _label_parameter(value: xr.DataArray, ax: Axes, along: str, joined: bool) -> None:
     values = value[along].values
     if not joined:
-        name_ticks(ax, value, along, MOST_TICKS)
+        name_ticks(ax, value, along)
         return
     ax.update_datalim(np.column_stack([values, values]), updatey=False)  # cells whose mean is NaN too
     if values[0] > 0 and values[-1] >= 20 * values[0] and np.median(values) < values[-1] / 4:

@@ -1,6 +1,6 @@
 """Curves over trials."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from numbers import Integral
 from typing import Any
 
@@ -11,10 +11,10 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from fastq.arrays import Array
-from fastq.checks import check_confidence, unknown
+from fastq.checks import check_confidence
 from fastq.config import Config
 from fastq.plot import bands
-from fastq.plot.bands import KINDS, Band
+from fastq.plot.bands import Band, Curve
 from fastq.plot.common import (
     as_label,
     as_text,
@@ -28,13 +28,12 @@ from fastq.plot.common import (
 )
 from fastq.plot.finding import Result, find, find_estimates
 from fastq.plot.legends import add_legend
-from fastq.plot.phases import Phases, find_marks, mark_phases, origin_of
-from fastq.request.variables import DIMS, variables_of
+from fastq.plot.phases import Phases, find_marks, mark_phases
+from fastq.request.variables import DIMS
 from fastq.stats import meaning
 
 MOST_MARKERS = 40
 CURVE = "fastq-curve "
-Curve = tuple[Array, list[Band]]
 
 
 def curves(
@@ -74,7 +73,7 @@ def curves(
     estimates = find_estimates(result, variable) if is_summary else None
     data = find(result, variable, "mean_rpe") if estimates is None else estimates.value
     along = along or _axis_of(data)
-    lines, kinds = cells(data, ("seed", along)), _kinds(band)
+    lines, kinds = cells(data, ("seed", along)), bands.kinds_of(band)
     if not data.size:
         raise ValueError(f"there is nothing to draw in {dict(data.sizes)}")
     labelled, by_trial = data, along == "trial"
@@ -83,18 +82,15 @@ def curves(
     trials, marks = data.trial.values, find_marks(result, phases)
     edges = bands.block_edges(trials, block)
     if estimates is not None:
-        found = [_of_estimates(estimates.isel(place), block, kinds) for _, place in lines]
+        found = [bands.of_estimates(estimates.isel(place), block, kinds) for _, place in lines]
     elif data.sizes.get("seed", 1) > 1:
-        kinds = (
-            ["ci" if block > 1 or not by_trial or meaning.is_count(data) else "spread"]
-            if kinds is None
-            else kinds
-        )
+        if kinds is None:
+            kinds = ["ci" if block > 1 or not by_trial or meaning.is_count(data) else "spread"]
         each_line = (data.isel(place) for _, place in lines)
         blocked = (bands.by_block(line, edges) if block > 1 else line for line in each_line)
         found = [bands.over_seeds(line, kinds, confidence) for line in blocked]
     else:
-        found = _without_seeds(result, data, [place for _, place in lines], edges, kinds, confidence)
+        found = bands.without_seeds(result, data, [place for _, place in lines], edges, kinds, confidence)
 
     ax, x = axes_or_new(ax), bands.block_means(trials, edges)
     says = _caption(data, found[0][1])
@@ -103,13 +99,8 @@ def curves(
     named = [(cell, curve) for cell, curve in named if not np.isnan(curve[0]).all()] or named
     for number, (cell, curve) in enumerate(named, len(_drawn(ax))):
         name = ", ".join(filter(None, [as_label(as_text(label)), cell])) or quantity(data) or "Value"
-        _draw(
-            ax,
-            x,
-            curve,
-            style(number) | {"label": name, "gid": CURVE + says},
-            dotted=block > 1 or not by_trial,
-        )
+        look = style(number) | {"label": name, "gid": CURVE + says}
+        _draw(ax, x, curve, look, dotted=block > 1 or not by_trial)
     ax.set(xlabel=_trial_label(edges, block) if by_trial else axis_label(along), ylabel=quantity(data))
     ax.margins(x=0 if by_trial else 0.04, y=0.06)
     if by_trial:
@@ -167,71 +158,6 @@ def _explain(ax: Axes, *, named: bool) -> None:
         add_legend(ax, texts=captions)
 
 
-def _kinds(band: str | Sequence[str] | None) -> list[str] | None:
-    """None leaves the choice to the data."""
-    if band == "auto":
-        return None
-    kinds = [] if not band else list(band) if isinstance(band, list | tuple) else [str(band)]
-    for kind in kinds:
-        if kind not in KINDS:
-            raise unknown("band", kind, KINDS)
-    return kinds
-
-
-def _of_estimates(line: xr.Dataset, block: int, kinds: list[str] | None) -> Curve:
-    if block > 1 or kinds not in (None, [], ["ci"]):
-        raise ValueError("a summary has only its own interval, by trial; draw the variable itself instead")
-    has_band = kinds != [] and "low" in line and "high" in line
-    return line.value.values, [Band("its CI", line.low.values, line.high.values)] if has_band else []
-
-
-def _without_seeds(
-    result: Result,
-    data: xr.DataArray,
-    places: list[dict[Hashable, int]],
-    edges: Array,
-    kinds: list[str] | None,
-    confidence: float,
-) -> list[Curve]:
-    """One agent, or a mean. A band that was asked for and cannot be had is an error."""
-    name = str(data.name).removesuffix("_mean")
-    means = [bands.block_means(data.isel(place).values.ravel(), edges) for place in places]
-    counted = meaning.is_count(data) and kinds is None and _seeds_behind(result, name) > 1
-    chosen = kinds or ["ci" if counted else "sd"]
-    lack, seeds = "", _seeds_behind(result, name) if {"ci", "sem"} & set(chosen) else 2
-    if "seed" in data.dims or not str(data.name).endswith("_mean"):
-        lack = "a band needs two seeds or more"
-    elif not (isinstance(result, xr.Dataset) and f"{name}_sd" in result):
-        lack = f"a band needs {name}_sd too; give the whole result, and the name {name!r}"
-    elif len(edges) <= data.sizes["trial"]:
-        lack = f"the SD of a block does not follow from those of its trials; put {name} in record="
-    elif "spread" in (kinds or ()):
-        lack = f"{name} was only reduced, so its quantiles are unknown; use 'sd', or put it in record="
-    elif not seeds:
-        lack = f"nothing says how many seeds have {name} in each trial; use 'sd', or put it in record="
-    if lack and kinds:
-        raise ValueError(f"band: {lack}")
-    if lack or kinds == []:
-        return [(mean, []) for mean in means]
-    sds = (result[f"{name}_sd"].isel(place).values for place in places)
-    return [
-        (mean, bands.from_moments(mean, sd, seeds, chosen, confidence))
-        for mean, sd in zip(means, sds, strict=True)
-    ]
-
-
-def _seeds_behind(result: Result, name: str) -> int:
-    """Of a reduced variable; or 0 if it may be NaN, and so be over fewer seeds than were run."""
-    if (origin := origin_of(result)) is None:
-        return 0
-    request = origin.request
-    models = (
-        request.grid.axes["model"].values.flat if "model" in request.grid.axes else [request.config.model]
-    )
-    known = variables_of({type(model) for model in models}).get(name)
-    return len(request.seeds) if known and "NaN" not in known.description else 0
-
-
 def _caption(data: xr.DataArray, shown: list[Band]) -> str:
     if not shown:
         return "Mean over seeds" if data.sizes.get("seed", 1) > 1 or meaning.is_reduced(data) else ""
@@ -246,10 +172,9 @@ def _draw(ax: Axes, x: Array, curve: Curve, look: dict[str, Any], *, dotted: boo
     """A point between gaps makes no line and no band, so it gets a dot and a bar."""
     mean, shown = curve
     dots = np.ones(len(x), bool) if dotted and len(x) <= MOST_MARKERS else _alone(mean)
-    marker: dict[str, Any] = (
-        {"marker": "o", "markersize": 0.36 * small_type(ax), "markevery": dots} if dots.any() else {}
-    )
-    ax.plot(x, mean, linewidth=1.4, **look, **marker)
+    if dots.any():
+        look = look | {"marker": "o", "markersize": 0.36 * small_type(ax), "markevery": dots}
+    ax.plot(x, mean, linewidth=1.4, **look)
     for number, (_, low, high) in enumerate(shown):
         alpha = 0.2 if len(shown) == 1 else 0.12 + 0.18 * number
         ax.fill_between(x, low, high, color=look["color"], alpha=alpha, linewidth=0)
@@ -268,4 +193,5 @@ def _trial_label(edges: Array, block: int) -> str:
     sizes = np.diff(edges)
     if (sizes[:-1] < block).any():
         return f"Trial, in blocks of up to {block}"
-    return f"Trial, in blocks of {block}" + f" (the last has {sizes[-1]})" * int(sizes[-1] < block)
+    short = f" (the last has {sizes[-1]})" if sizes[-1] < block else ""
+    return f"Trial, in blocks of {block}{short}"

@@ -38,11 +38,15 @@ def as_latex(table: pd.DataFrame, caption: str = "") -> str:
         r"% \usepackage{array, booktabs, longtable}",
         r"{\footnotesize\setlength{\tabcolsep}{3pt}",
         rf"\begin{{longtable}}{{{columns}}}",
-        *[rf"\caption{{{_as_latex_text(caption)}}} \\"] * bool(caption),
-        *(r"\toprule", header.removesuffix(r" \addlinespace"), r"\midrule", *rows, r"\bottomrule"),
+        rf"\caption{{{_as_latex_text(caption)}}} \\" if caption else "",
+        r"\toprule",
+        header.removesuffix(r" \addlinespace"),
+        r"\midrule",
+        *rows,
+        r"\bottomrule",
         r"\end{longtable}}",
     ]
-    return "".join(f"{line}\n" for line in lines)
+    return "".join(f"{line}\n" for line in lines if line)
 
 
 def _as_markdown_text(text: str) -> str:

@@ -118,7 +118,7 @@ def _names_in_a_grid(values: xr.DataArray, dims: list[Hashable]) -> list[str]:
             "make one with fastq.stats.sobol_design"
         )
     return [
-        " + ".join([str(dim)] * (dim in values.coords or not fields) + fields)
+        " + ".join(fields if fields and dim not in values.coords else [str(dim), *fields])
         for dim, fields in zipped.items()
     ]
 

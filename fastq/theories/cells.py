@@ -67,7 +67,7 @@ class Cell:
     def remark(self) -> str:
         """What the verdict alone would hide."""
         places = [each.cost for each in self.by_cost if each.verdict in SUPPORTED]
-        remarks = ["right way, but small"] * self.is_too_small
+        remarks = ["right way, but small"] if self.is_too_small else []
         if 0 < len(places) < len(self.by_cost):
             only = "only" if self.verdict in SUPPORTED else "supported"
             remarks.append(f"{only} if the cost comes {' or '.join(places)} the drug")

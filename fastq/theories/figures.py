@@ -30,9 +30,8 @@ def courses(experiment: Experiment, row: dict[str, Cell]) -> Figure | None:
                 line = course.sel(group=arm, exposure=exposure)
                 style = {"color": COLOURS[arm], "linewidth": WIDTHS[arm], "zorder": -[*COLOURS].index(arm)}
                 ax.plot(line[line.dims[0]], line, linestyle=dashes, label=f"{arm}, {exposure}", **style)
-        ax.set_title(
-            name + f"\ncost {cell.cost} the reinforcer" * bool(cell.cost), fontsize=10, parse_math=False
-        )
+        title = f"{name}\ncost {cell.cost} the reinforcer" if cell.cost else name
+        ax.set_title(title, fontsize=10, parse_math=False)
         ax.set_xscale("log" if cell.cost else "linear")
         ax.tick_params(labelbottom=True)
         ax.spines[["top", "right"]].set_visible(False)

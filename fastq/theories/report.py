@@ -33,30 +33,37 @@ def texts(comparison: Comparison) -> dict[str, str]:
         nearby=lambda cell: nearby(cell.share(), cell.share((UNCLEAR,)), cell.share((UNTESTED,))),
         passing=PASSING,
     )
-    markdown, latex = (
-        each(overview(result), caption(result)) for each in (tables.as_markdown, tables.as_latex)
+    table = overview(result)
+    contents = (
+        html,
+        as_csv(_verdicts(result)),
+        tables.as_markdown(table, caption(result)),
+        tables.as_latex(table, caption(result)),
+        as_csv(_effects(comparison)),
+        as_csv(_neighbourhood(comparison)),
     )
-    verdicts, effects, neighbourhood = map(
-        as_csv, (_verdicts(result), _effects(comparison), _neighbourhood(comparison))
-    )
-    contents = html, verdicts, markdown, latex, effects, neighbourhood
     return dict(zip(FILES, contents, strict=True))
 
 
 def overview(result: xr.Dataset) -> pd.DataFrame:
     """A row for each experiment, in the words that `caption` explains."""
-
-    def words(cell: xr.Dataset) -> str:
-        shares = nearby(cell.share.item(), cell.share_unclear.item(), cell.share_untestable.item())
-        verdict = cell.verdict.item() + " †" * cell.differs.item()
-        return ", ".join(filter(None, [verdict, cell.remark.item()])) + f" ({shares})" * bool(shares)
-
-    rows = [
-        [EXPERIMENTS[name].title + " ‡" * result.plain_passes.sel(experiment=name).item()]
-        + [words(result.sel(experiment=name, theory=theory)) for theory in result.theory.values]
-        for name in result.experiment.values
-    ]
+    rows = []
+    for name in result.experiment.values:
+        row, title = result.sel(experiment=name), EXPERIMENTS[name].title
+        cells = [_in_words(row.sel(theory=theory)) for theory in result.theory.values]
+        rows.append([f"{title} ‡" if row.plain_passes else title, *cells])
     return pd.DataFrame(rows, columns=["Experiment", *result.theory.values])
+
+
+def _in_words(cell: xr.Dataset) -> str:
+    words = cell.verdict.item()
+    if cell.differs:
+        words += " †"
+    if remark := cell.remark.item():
+        words += f", {remark}"
+    if shares := nearby(cell.share.item(), cell.share_unclear.item(), cell.share_untestable.item()):
+        words += f" ({shares})"
+    return words
 
 
 def nearby(supported: float, unclear: float, untestable: float) -> str:
@@ -95,10 +102,12 @@ def both_answer(result: xr.Dataset) -> str:
         if own or sets
     ]
     undecided = [f"{sets} of {name}" for name, _, _, sets in theories.itertuples() if sets]
-    found = f"Punishment and saccharin are both passed by {'; and by '.join(passing)}."
-    none = "No set of parameters that was tried is shown to pass both punishment and saccharin."
-    doubt = f" Some sets are undecided: {', '.join(undecided)}. More seeds would decide more of them."
-    return (found if passing else none) + doubt * bool(undecided)
+    answer = "No set of parameters that was tried is shown to pass both punishment and saccharin."
+    if passing:
+        answer = f"Punishment and saccharin are both passed by {'; and by '.join(passing)}."
+    if undecided:
+        answer += f" Some sets are undecided: {', '.join(undecided)}. More seeds would decide more of them."
+    return answer
 
 
 def interval(test: xr.Dataset) -> str:
