@@ -105,8 +105,9 @@ def _examine(theory: Theory, experiment: Experiment, design: Design, runs: Runs)
         return Cell(found.isel(set=0, missing_dims="ignore", drop=True), cost)
 
     def with_neighbours(cell: Cell) -> Cell:
+        nearby = Cohort(theory, design.set_seeds, sets, runs, experiment.deciding_exposures)
         try:
-            found = run(Cohort(theory, design.set_seeds, sets, runs), cell.cost, design.set_confidence)
+            found = run(nearby, cell.cost, design.set_confidence)
         except (ValueError, OverflowError) as error:
             raise ValueError(
                 f"{theory.name} runs at its own parameters, but not at all those nearby; give them "

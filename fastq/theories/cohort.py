@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import xarray as xr
@@ -17,6 +17,8 @@ LARGE = "large"  # a control arm, whose natural reward pays as much as the drug
 MEASURE = "task_measure"
 Record = str | Callable[..., xr.DataArray]  # a variable, or a measure
 Days = list[int]  # the hours of each day's session
+EXPOSURES: dict[str, Days] = {"short": [1] * 3, "long": [6] * 20}
+Readings = TypeVar("Readings", xr.DataArray, xr.Dataset)
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,12 @@ class Cohort:
     seeds: int
     sets: Mapping[str, xr.DataArray] = field(default_factory=dict)  # in place of the model's own parameters
     runs: Runs = field(default_factory=Runs)
+    exposures: tuple[str, ...] = tuple(EXPOSURES)
+
+    def after_each(self, run: Callable[[Days], Readings], days: Mapping[str, Days] = EXPOSURES) -> Readings:
+        """What `run` finds after each exposure."""
+        labels = xr.DataArray(list(self.exposures), dims="exposure")
+        return xr.concat([run(days[exposure]) for exposure in self.exposures], labels)
 
     def run(
         self,

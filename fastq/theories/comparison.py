@@ -12,9 +12,8 @@ from fastq.models import TD
 from fastq.run.simulate import progress_bar
 from fastq.stats.audited import SUPPORTED, UNCLEAR
 from fastq.theories.cells import UNTESTED, Cell, Design, examine
-from fastq.theories.cohort import ARMS
+from fastq.theories.cohort import ARMS, EXPOSURES
 from fastq.theories.experiments import EXPERIMENTS
-from fastq.theories.protocols import EXPOSURES
 from fastq.theories.theory import Theory
 
 PLAIN = Theory(TD(addicted=False))  # Q-learning, to which a drug is like any reward

@@ -46,6 +46,11 @@ class Experiment:
     course: tuple[str, str] | None = None  # the labels of its figure's axes
 
     @property
+    def deciding_exposures(self) -> tuple[str, ...]:
+        """Those that its tests and controls read. The others are run only for the report."""
+        return ("short", "long") if GROWS in self.tests or GROWS_MORE in self.tests else ("long",)
+
+    @property
     def needs_a_drug_effect(self) -> bool:
         """Whether a test compares the arms, which are the same to a model that takes a drug as any reward."""
         return SPECIFIC in self.tests or GROWS_MORE in self.tests

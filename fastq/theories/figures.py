@@ -8,7 +8,7 @@ from fastq.theories.cells import Cell
 from fastq.theories.experiments import Experiment
 
 COLOURS = {"drug": "#D55E00", "natural": "#0072B2", "naive": "#999999"}
-WIDTHS = {"drug": 1.5, "natural": 1.5, "naive": 4}  # so that a naive agent shows under an unchanged one
+WIDTHS = {"drug": 1.2, "natural": 2.6, "naive": 5}  # so that each shows under those before it
 DASHES = {"short": (0, (2, 1.5)), "long": "solid"}
 COLUMNS = 3  # so that it can still be read on a phone
 

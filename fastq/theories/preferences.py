@@ -9,7 +9,7 @@ import xarray as xr
 from fastq import Phase, World
 from fastq.theories import apparatus
 from fastq.theories.cohort import ARMS, LARGE, Cohort, Days, by_trial, first_hours
-from fastq.theories.protocols import DRUG, NATURAL, Outcome, after_each
+from fastq.theories.protocols import DRUG, NATURAL, Outcome
 
 TEST_DAYS = np.arange(1, 21)  # of an hour's choice between levers
 SCORED_DAYS = 10  # the last ones
@@ -28,7 +28,7 @@ def dose_reduction(cohort: Cohort) -> Outcome:
         found["chose"] = xr.where(reduced == "left", found.chose, 1 - found.chose)
         return found.mean("reduced", skipna=False)
 
-    found = after_each(run)
+    found = cohort.after_each(run)
     shifts = _score(found).sel(exposure="long") > 0.5
     controls = {
         "It does not shift away even from a natural reward that has shrunk.": shifts.sel(arm="natural")
@@ -55,7 +55,7 @@ def saccharin(cohort: Cohort) -> Outcome:
         world = apparatus.two_levers(cohort.theory.saccharin)
         return _choose(cohort, world, days, tasting, {}, phases=phases)
 
-    found = after_each(run)
+    found = cohort.after_each(run)
     prefers = _score(found).sel(NATURAL) > 0.5
     controls = {"It does not prefer the larger reward even to a smaller natural one.": prefers}
     return _outcome(found, controls, chance=1 / 2)

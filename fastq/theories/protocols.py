@@ -1,8 +1,8 @@
 """What is done to the agents in each experiment, and how they are scored. All of it is fastq's choice."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 import xarray as xr
@@ -11,13 +11,11 @@ from fastq import Phase
 from fastq.theories import apparatus
 from fastq.theories.cohort import ARMS, Cohort, Days, by_trial, first_hours
 
-EXPOSURES: dict[str, Days] = {"short": [1] * 3, "long": [6] * 20}
 # Costs run from negligible to overwhelming, so that no verdict rests on the choice of one.
 RUNG = 0.5  # doublings
 LADDER = 2 ** np.arange(-2, 12 + RUNG, RUNG)
 CHANCE_RATE = 1 / 3  # presses a step, if pressing and waiting are equally likely
 LEAST_RISE = 0.1  # escalation's margin
-Readings = TypeVar("Readings", xr.DataArray, xr.Dataset)
 DRUG, NATURAL = ({"arm": arm, "exposure": "long"} for arm in ARMS)
 
 
@@ -32,11 +30,6 @@ class Outcome(NamedTuple):
 
 class Untestable(Exception):
     """The model lacks something that the experiment needs."""
-
-
-def after_each(run: Callable[[Days], Readings], exposures: Mapping[str, Days] = EXPOSURES) -> Readings:
-    labels = xr.DataArray(list(exposures), dims="exposure")
-    return xr.concat([run(days) for days in exposures.values()], labels)
 
 
 def last(hours: xr.DataArray, name: str, labels: np.ndarray) -> xr.DataArray:
@@ -78,7 +71,7 @@ def _ladder(cohort: Cohort, cost: str, chance: float) -> tuple[xr.DataArray, dic
         choices = cohort.sessions(world, days + [1] * len(costs), "choices", {"task_cost": schedule})
         return last(choices.sel(action="press", drop=True), "cost", costs)
 
-    presses = after_each(run)
+    presses = cohort.after_each(run)
     free = presses.sel(cost=0, drop=True)
     kept = share(presses.drop_sel(cost=0), free)
     return kept, {
@@ -115,7 +108,7 @@ def blocking(cohort: Cohort) -> Outcome:
         )
         return (after - before).sel(state=["cue"]).sum(theory.value_dims) / 2
 
-    weights = after_each(run)
+    weights = cohort.after_each(run)
     blocked, control = (weights.sel(group=group, drop=True) for group in ("blocked", "control"))
     score = 1 - share(blocked, control)
     return Outcome(
@@ -140,7 +133,7 @@ def escalation(cohort: Cohort) -> Outcome:
         choices = cohort.sessions(world, timetable, "choices_by_state", {})
         return last(choices.sel(state="ready", trial=first_hours(timetable), drop=True), "day", numbers)
 
-    presses = after_each(run, {"short": [1] * len(numbers), "long": [6] * len(numbers)})
+    presses = cohort.after_each(run, {"short": [1] * len(numbers), "long": [6] * len(numbers)})
     intake, idle = (presses.sel(action=lever, drop=True) for lever in ("active", "inactive"))
     learns = share(intake.sum("day"), (intake + idle).sum("day")).sel(NATURAL) > 0.55
     # The most that it could score, given its first ten days, is by taking every dose in the last ten.
@@ -178,7 +171,7 @@ def blunting(cohort: Cohort) -> Outcome:
         )
         return last(choices.sel(action="press", drop=True), "cost", costs)
 
-    presses = after_each(run)
+    presses = cohort.after_each(run)
     earned = presses / (theory.hour / 2)
     learns = presses.sel(arm="naive", exposure="long").mean("cost") > CHANCE_RATE * theory.hour
     return Outcome(
