@@ -12,7 +12,7 @@ from fastq.models.policies import epsilon_greedy, fma, greedy, softmax
 from fastq.request.measures import MeasureError
 from fastq.request.recipes import Blocks, Draw, Drift
 from fastq.run.simulate import simulate
-from fastq.storage.origin import request_of
+from fastq.storage.rerun import request_of
 from fastq.storage.results import open as open  # not in __all__, where it would hide the built-in one
 from fastq.storage.trials import trials
 from fastq.version import __version__

@@ -113,8 +113,8 @@ def _common_states(world: World) -> Array:
     chances = np.zeros((actions, states))
     np.add.at(chances, (edges.pair[own] % actions, edges.next_state[own]), edges.probability[own])
     tied = np.isclose(chances, chances.max(axis=1, keepdims=True)).sum(axis=1) > 1
-    for action in np.flatnonzero(tied & chances.any(axis=1)):
-        raise ValueError(f"action {world.action_labels[action]!r} has no one likeliest next state")
+    if (unclear := tied & chances.any(axis=1)).any():
+        raise ValueError(f"action {world.action_labels[unclear.argmax()]!r} has no one likeliest next state")
     return chances.argmax(axis=1).astype(np.int32)
 
 

@@ -6,7 +6,7 @@ import signal
 import subprocess
 import sys
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib import import_module
 from pathlib import Path
 from types import SimpleNamespace
@@ -24,7 +24,7 @@ from fastq import Config, Phase, worlds
 from fastq.request.request import Request
 from fastq.run import chunks, streaming
 from fastq.run.runner import Runner
-from fastq.storage import files, layout, lazy, results
+from fastq.storage import files, layout, lazy, matching
 from fastq.storage.tiling import size_of
 from tests.helpers import ROOT, VARIABLES, assert_same_bits, contents, python
 
@@ -179,6 +179,14 @@ def test_any_selection_reads_as_it_does_in_memory(stored, selection):
     assert_same_bits(saved.isel(selection), result.isel(selection))
 
 
+def test_a_saved_result_can_be_changed_in_memory(stored):
+    _, result, path = stored
+    saved = fastq.open(path)
+    saved.q_final[0] = 7
+    assert (saved.q_final[0] == 7).all() and saved.q_final[1:].equals(result.q_final[1:])
+    assert_same_bits(fastq.open(path), result)
+
+
 def test_shards_read_in_plain_xarray_and_in_other_processes(stored):
     saved, result, path = stored
     assert_same_result(xr.open_zarr(path), result)
@@ -270,7 +278,7 @@ def test_another_request_or_engine_is_refused(path, finished, monkeypatch):
     for message, change in others.items():
         with pytest.raises(FileExistsError, match=message):
             fastq.simulate(**STUDY | change, store=path)
-    monkeypatch.setattr(results, "STREAMS", -1)
+    monkeypatch.setattr(matching, "STREAMS", -1)
     with pytest.raises(FileExistsError, match="random streams"):
         fastq.simulate(**STUDY, store=path)
     assert contents(path) == before
@@ -351,7 +359,7 @@ def test_released_results_open_whole_and_replay(number, ending, tmp_path):
 
 def test_a_result_of_other_streams_opens_whole(path, unbroken, monkeypatch):
     fastq.simulate(**STUDY, store=path)
-    monkeypatch.setattr(results, "STREAMS", results.STREAMS + 1)
+    monkeypatch.setattr(matching, "STREAMS", matching.STREAMS + 1)
     assert_same_bits(fastq.open(path), unbroken)
 
 
@@ -378,6 +386,18 @@ def test_a_store_larger_than_memory(path):
     cap, size = map(float, python("-m", "tests.programs.capped", path).split())
     assert size > 3 * cap
     shutil.rmtree(path)
+
+
+def test_ctrl_c_is_not_lost_in_the_compilers_callbacks(monkeypatch):
+    def compile_(*_):
+        with suppress(KeyboardInterrupt):  # as ctypes does
+            signal.raise_signal(signal.SIGINT)
+
+    monkeypatch.setattr(Runner, "compile", compile_)
+    usual = signal.getsignal(signal.SIGINT)
+    with pytest.raises(KeyboardInterrupt):
+        fastq.simulate(seeds=1, record=["q_final"])
+    assert signal.getsignal(signal.SIGINT) is usual
 
 
 @posix_only

@@ -17,8 +17,9 @@ from pydantic import (
 
 from fastq import worlds
 from fastq.checks import Checked, Finite, Many, Spelled, spelling, unknown, whole
+from fastq.config.consistency import check_chain, check_range, checked_phase
 from fastq.config.fields import Declarations, check_names, check_value, declarations_of, numbers_in
-from fastq.config.phase import MAX_TRIALS, AnyWorld, Phase, Trial, as_list, check_world, named, phase_fields
+from fastq.config.phase import MAX_TRIALS, AnyWorld, Phase, Trial, as_list, named, phase_fields
 from fastq.models import TD, naming
 from fastq.models.declarations import Option, Parameter
 from fastq.models.model import Model, changes, settable, settings
@@ -118,13 +119,15 @@ class Config(Checked):
 
     def replace(self, **changes: Any) -> Self:
         """A checked copy with other values, which may be phases' too: `relapse_start=200`."""
-        fields = type(self).model_fields
-        kept = {name: value for name in fields if (value := getattr(self, name)) != fields[name].default}
-        kept.pop("protocol", None)
-        kept |= {"protocol": self.protocol} if "protocol" in self.model_fields_set else {}
-        model, given = naming.as_model(changes.get("model", self.model)), changes.get("phases", self.phases)
+        kept = self._unusual_fields()
+        kept.pop("protocol", None)  # unless it was set, it follows the world
+        if "protocol" in self.model_fields_set:
+            kept["protocol"] = self.protocol
+        model = naming.as_model(changes.get("model", self.model))
         world = self.check_field("world", changes["world"]) if "world" in changes else self.world
-        phases = named(self.check_field("phases", as_list(given)) if "phases" in changes else given)
+        phases = named(
+            self.check_field("phases", as_list(changes["phases"])) if "phases" in changes else self.phases
+        )
         known = declarations_of(model, [world, *(phase.world for phase in phases)])
         of_phases = phase_fields(phases, numbers_in(known))
         for name in [name for name in changes if name in of_phases]:
@@ -221,9 +224,12 @@ class Config(Checked):
             | nested
         )
 
-    def __repr_args__(self) -> Any:
+    def _unusual_fields(self) -> dict[str, Any]:
         fields = type(self).model_fields
-        own = {name: value for name in fields if (value := getattr(self, name)) != fields[name].default}
+        return {name: getattr(self, name) for name in fields if getattr(self, name) != fields[name].default}
+
+    def __repr_args__(self) -> Any:
+        own = self._unusual_fields()
         own |= dict(own.pop("world_values", ())) | ({"protocol": self.protocol} if self.world else {})
         if type(self.model) is TD:
             own = changes(own.pop("model", self.model)) | own
@@ -243,74 +249,23 @@ class Config(Checked):
     def _check(self) -> Self:
         if self.world is None:
             vars(self)["world_values"] = ()
-            self._check_chain()
+            check_chain(self)
         elif ignored := [name for name in CHAIN_FIELDS if name in self.model_fields_set]:
             raise ValueError(
                 f"{', '.join(ignored)}: would do nothing beside world=, which replaces the chain"
             )
         elif "protocol" not in self.model_fields_set:
             vars(self)["protocol"] = "walk"
-        _ = self.world and self.task
+        if self.world:
+            _ = self.task  # building it checks the values of its parameters
         if self.model.chooses_ahead and self.protocol != "walk":
             raise ValueError(
                 f"{self.model!r} chooses its next action before it learns, which needs protocol='walk'"
             )
-        vars(self)["phases"] = tuple(self._checked(*each) for each in enumerate(named(self.phases)))
+        vars(self)["phases"] = tuple(checked_phase(self, *each) for each in enumerate(named(self.phases)))
         if self.dtype:
-            self._check_range(self.dtype)
+            check_range(self, self.dtype)
         return self
-
-    def _check_range(self, dtype: str) -> None:
-        natural = {"natural_reward_boost": self.drug_reward * self.natural_reward_boost * self.if_natural}
-        own = settings(self.model) | self.task.parameters | {"drug_reward": self.drug_reward} | natural
-        for values in (own, *(phase.values for phase in self.phases)):
-            for name, value in values.items():
-                if isinstance(value, float) and abs(value) > float(np.finfo(dtype).max):
-                    raise ValueError(f"{name}: {value} overflows {dtype}")
-
-    def _check_chain(self) -> None:
-        for name in ("reward_states", "natural_reward_states")[: 1 + self.if_natural]:
-            if outside := [state for state in getattr(self, name) if state >= self.num_states]:
-                allowed = f"num_states={self.num_states} allows 0 to {self.num_states - 1}"
-                raise ValueError(f"{name}: state {outside[0]} is not on the chain; {allowed}")
-        if self.if_natural:
-            self._check_trial("natural_onset", self.natural_onset)
-            if not np.isfinite(self.drug_reward * self.natural_reward_boost):
-                raise ValueError("natural_reward_boost: the natural reward overflows float64")
-
-    def _check_trial(self, name: str, trial: int) -> None:
-        if trial >= self.num_trials:
-            allowed = f"num_trials={self.num_trials} allows 0 to {self.num_trials - 1}"
-            raise ValueError(f"{name}: trial {trial} is never reached, so it would do nothing; {allowed}")
-
-    def _checked(self, number: int, phase: Phase) -> Phase:
-        self._check_trial(f"{phase.name}_start", phase.start)
-        if phase.end is not None and phase.end <= phase.start:
-            raise ValueError(
-                f"{phase.name}_end: must come after the start, {phase.start}, and is {phase.end}"
-            )
-        check_names(type(self), type(self.model), phase.world.parameters if phase.world else ())
-        try:
-            if world := self.world_in(phase):
-                check_world(world, self.world)
-        except ValueError as error:
-            raise ValueError(f"{phase.name}{'_world' * bool(phase.world)}: {error}") from None
-        for flag in ("drug", "natural"):
-            if f"{flag}_reward" in phase.values and not any(
-                getattr(each.edges, flag).any() for each in self.worlds
-            ):
-                hint = "; set if_natural=True" if flag == "natural" and not self.world else ""
-                raise ValueError(
-                    f"{phase.name}_{flag}_reward: would do nothing, as no transition is {flag}{hint}"
-                )
-        try:
-            known, given = self.declarations, phase.model_extra or {}
-            values = {name: check_value(known, Phase, name, value) for name, value in given.items()}
-        except ValueError as error:
-            is_default = "unknown" in str(error) and self.model == TD()
-            hint = " (for another model's parameter, give the Config that model=, even if it is swept)"
-            raise ValueError(f"phases[{number}]: {error}{hint * is_default}") from None
-        return phase.model_copy(update=values)
 
 
 _chain = lru_cache(maxsize=64)(worlds.chain)

@@ -70,19 +70,3 @@ def phase_fields(phases: Iterable[Phase], numbers: Iterable[str]) -> dict[str, t
     return {
         f"{phase.name}_{field}": (number, field) for number, phase in enumerate(phases) for field in fields
     }
-
-
-def check_world(world: World, usual: World | None) -> None:
-    """Memories carry over, so the states and actions must."""
-    if usual is None:
-        raise ValueError("needs a world= in the Config too; for the chain, that is fastq.worlds.chain()")
-    for kind in ("state", "action"):
-        own, others = getattr(world, f"{kind}_labels"), getattr(usual, f"{kind}_labels")
-        for name in [name for name in (*own, *others) if (name in own) != (name in others)][:1]:
-            has, lacks = ("it", "the Config's world") if name in own else ("the Config's world", "it")
-            raise ValueError(
-                f"{has} has the {kind} {name!r}, and {lacks} does not; give both the same {kind}s. "
-                "A state need not be entered, and an action can be unavailable"
-            )
-        if own != others:
-            raise ValueError(f"its {kind}s are in another order; give it {kind}s={list(others)!r:.200}")

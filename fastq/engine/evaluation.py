@@ -37,13 +37,8 @@ class Evaluation:
 
 class Assessor:
     def __init__(self, spec: Evaluation, block: Block) -> None:
-        self.spec, self.block, self.code, self.job, self.rows = (
-            spec,
-            block,
-            block.code,
-            block.job,
-            block.rows(),
-        )
+        self.spec, self.block = spec, block
+        self.code, self.job, self.rows = block.code, block.job, block.rows()
         self.states, self.actions, real = self.job["states"], self.job["actions"], block.code.real
         self.outbox = Table(0, (), real)
         self.visits = Table(1, (self.states,), real)
@@ -93,9 +88,8 @@ class Assessor:
                 lambda state, total: fma(rows[self.masses, last, state], rows[stalls, state], total),
             )
             self._send("regret", regret := self._weigh(of_pairs("gaps")) + forfeited)
-            self.block.fail_if(
-                rows, (regret == math.inf) & (gamma < 1), OVERFLOW
-            )  # with γ = 1, a loss can be endless
+            # With γ = 1, a loss can be endless.
+            self.block.fail_if(rows, (regret == math.inf) & (gamma < 1), OVERFLOW)
 
         reachable = self._by_chance("reachable", self.states)
 

@@ -27,21 +27,18 @@ def varies_by_lane(config: Config, name: str, swept: Collection[str]) -> bool:
     """Whether the field can differ between the agents of one vector. Their world can only in its numbers."""
     number, field = config.phase_fields().get(name, (None, name))
     if number is not None and field in ("start", "end"):
-        phase, first = config.phases[number], config.task
-        alike = all(
-            first.differs_only_in_rewards(each)
-            and np.array_equal(each.start_probabilities, first.start_probabilities)
+        phase = config.phases[number]
+        if not config.world_in(phase):
+            return f"{phase.name}_world" not in swept
+        return not any(each.endswith("world") for each in swept) and all(
+            config.task.differs_only_in_rewards(each)
+            and np.array_equal(each.start_probabilities, config.task.start_probabilities)
             for each in config.worlds
-        )
-        unknown_worlds = any(each.endswith("world") for each in swept)
-        return not (
-            (config.world_in(phase) and not alike)
-            or (unknown_worlds and (config.world_in(phase) or f"{phase.name}_world" in swept))
         )
     return field in LANE_FIELDS or isinstance(config.declarations.get(field), Parameter)
 
 
-def check_axis(config: Config, name: str, given: Any, by_lane: bool) -> xr.DataArray:
+def _check_is_sweepable(config: Config, name: str, given: Any) -> None:
     known = [*config.fields, *config.phase_fields()]
     if name not in known:
         raise unknown("field", name, known)
@@ -49,24 +46,25 @@ def check_axis(config: Config, name: str, given: Any, by_lane: bool) -> xr.DataA
         raise ValueError("dtype cannot be swept, because a variable has one type")
     if name == "phases":
         raise ValueError("phases cannot be swept whole; name a phase and a field, as in 'relapse_start'")
-    if (
-        isinstance(given, str | Mapping | World | Model)
-        or not isinstance(given, Iterable)
-        or getattr(given, "ndim", 1) == 0
-    ):
+    is_single = isinstance(given, str | Mapping | World | Model) or getattr(given, "ndim", 1) == 0
+    if is_single or not isinstance(given, Iterable):
         raise ValueError(f"{name}: must be a list of values, not {given!r}")
+    if isinstance(given, range) and given[MAX_CELLS:]:
+        raise ValueError(f"{name}: has more than {MAX_CELLS:,} values")
+
+
+def check_axis(config: Config, name: str, given: Any, by_lane: bool) -> xr.DataArray:
+    """A list runs along a dimension of the field's name. A design is a DataArray with others."""
+    _check_is_sweepable(config, name, given)
     if isinstance(given, pd.Series) and given.index.name == "seed":
         given = xr.DataArray(given)
     is_design = isinstance(given, xr.DataArray) and given.dims != (name,)
     values: Any = np.asarray(given) if hasattr(given, "shape") else given
-    if isinstance(values, range) and values[MAX_CELLS:]:
-        raise ValueError(f"{name}: has more than {MAX_CELLS:,} values")
-    if "trial" in getattr(given, "dims", ()) and not (
-        by_lane and _number_type(config, _field(config, name)) is not int
-    ):
+    number_type = _number_type(config, _field(config, name))
+    if "trial" in getattr(given, "dims", ()) and (not by_lane or number_type is int):
         raise ValueError(f"{name}: cannot change from trial to trial; only parameters and rewards can")
     if by_lane:
-        values = _numbers(name, _number_type(config, _field(config, name)), values)
+        values = _numbers(name, number_type, values)
         values = values if is_design else _tidy(values)
     else:
         values = _options(config, name, values if is_design else np.fromiter(values, object))
@@ -117,6 +115,7 @@ def _tidy(values: Array) -> Array:
     steps = np.diff(values)
     even = len(values) > 2 and np.allclose(steps, steps[0], rtol=1e-9, atol=0)
     scale = np.full_like(values, abs(values).max()) if even else abs(values)
+    # To nine digits, by a power of ten that float64 holds exactly.
     shift = 10.0 ** np.clip(8 - np.floor(np.log10(np.maximum(scale, 1e-300))), 0, 22)
     short = np.rint(values * shift) / shift + 0.0
     return np.where(abs(short - values) <= 1e-13 * scale, short, values)
@@ -128,7 +127,7 @@ def _options(config: Config, name: str, values: Array) -> Array:
     field, holder = _field(config, name), Phase if name in config.phase_fields() else Config
 
     def check(value: Any) -> Any:
-        key = value if isinstance(value, World | Model | type) else repr(value)
+        key = value if isinstance(value, World | Model | type) else repr(plain(value))
         if key not in checked:
             checked[key] = check_value(config.declarations, holder, field, value)
             if checked[key] is None:
@@ -153,10 +152,30 @@ def labels_of(values: Array) -> Array:
     return storable(np.array([_label(value) for value in values.flat]).reshape(values.shape))
 
 
+def label_of(value: Any) -> Array:
+    """As an array of one."""
+    return labels_of(np.fromiter([value], object))
+
+
+def combinations(fields: Mapping[str, Array], ndim: int) -> tuple[Array, Array]:
+    """The number of each cell's combination of these fields' values, and the first cell that has each."""
+    codes, firsts = np.zeros((1,) * ndim, int), np.zeros(1, int)
+    for values in fields.values():
+        options, own = np.unique(labels_of(values), return_inverse=True)
+        codes = codes * len(options) + own.reshape(values.shape)
+        _, firsts, renumbered = np.unique(codes, return_index=True, return_inverse=True)
+        codes = renumbered.reshape(codes.shape)
+        if len(firsts) > MAX_VARIANTS:
+            raise ValueError(f"{', '.join(fields)} make more than {MAX_VARIANTS:,} combinations")
+    return codes, firsts
+
+
 def _label(value: Any) -> Any:
     if isinstance(value, Model):
         return repr(value).removesuffix("()")
-    return value.name if isinstance(value, World) else str(list(value)) if isinstance(value, tuple) else value
+    if isinstance(value, World):
+        return value.name
+    return str(list(value)) if isinstance(value, tuple) else value
 
 
 def storable(labels: Array) -> Array:

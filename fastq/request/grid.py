@@ -14,7 +14,7 @@ from fastq.arrays import Array
 from fastq.checks import ArgumentError
 from fastq.config import Config
 from fastq.models.model import changes, settable
-from fastq.request.axes import MAX_CELLS, MAX_VARIANTS, check_axis, labels_of, match, storable, varies_by_lane
+from fastq.request.axes import MAX_CELLS, check_axis, combinations, labels_of, match, storable, varies_by_lane
 from fastq.request.phases import check_ends
 from fastq.request.recipes import values_from
 from fastq.request.seeds import MAX_AGENTS, Seeds
@@ -51,7 +51,10 @@ class Grid:
                 raise ValueError(
                     f"{math.prod(self.shape):,} agents are more than the limit of {MAX_AGENTS:,}"
                 )
-            arrays = {name: self._expand(axis) for name, axis in self.axes.items()}
+            arrays = {
+                name: axis.variable.set_dims([*self.sizes, "trial"]).values
+                for name, axis in self.axes.items()
+            }
             self.numbers = {name: arrays.pop(name) for name in self.axes if by_lane[name]}
             options = {name: values[..., 0] for name, values in arrays.items()}
             self.variants, self.codes = self._find_variants(config, options)
@@ -108,19 +111,9 @@ class Grid:
             for name, each in arrays.items()
         }
 
-    def _expand(self, axis: xr.DataArray) -> Array:
-        return axis.variable.set_dims([*self.sizes, "trial"]).values
-
     def _find_variants(self, config: Config, arrays: dict[str, Array]) -> tuple[list[Config], Array]:
-        codes = np.zeros((1,) * len(self.sizes), int)
-        firsts = np.zeros(1, int)
-        for values in arrays.values():
-            options, own = np.unique(labels_of(values), return_inverse=True)
-            codes = codes * len(options) + own.reshape(values.shape)
-            _, firsts, renumbered = np.unique(codes, return_index=True, return_inverse=True)
-            codes = renumbered.reshape(codes.shape)
-            if len(firsts) > MAX_VARIANTS:
-                raise ValueError(f"{', '.join(arrays)} make more than {MAX_VARIANTS:,} combinations")
+        """A Config for each combination of these fields' values, and which one each cell has."""
+        codes, firsts = combinations(arrays, len(self.sizes))
         variants = []
         for code, first in enumerate(firsts):
             fields = {
@@ -136,8 +129,8 @@ class Grid:
             for extreme in (np.min, np.max) if members else (np.max,):
                 extremes = {name: extreme(values) for name, values in members.items()}
                 variant = config.replace(**fields, **extremes) if self.axes else config
-            for name in self.numbers.keys() & config.task.parameters.keys() - variant.task.parameters.keys():
-                raise ValueError(f"{name}: is not a parameter of the world {variant.task.name!r}")
+            if lacked := self.numbers.keys() & config.task.parameters.keys() - variant.task.parameters.keys():
+                raise ValueError(f"{min(lacked)}: is not a parameter of the world {variant.task.name!r}")
             variants.append(variant)
         return variants, codes
 
@@ -177,16 +170,14 @@ def _members(values: Array, mask: Array) -> Array:
 
 
 def _aligned(config: Config, seeds: Seeds, axes: dict[str, xr.DataArray]) -> dict[str, xr.DataArray]:
+    """With each design in the order of the seeds, the trials and the lists that it runs along."""
     lists = {name: labels_of(axis.values) for name, axis in axes.items() if axis.dims == (name,)}
-    # A dimension with a field's name would claim values that the field never took.
     if len(lists) == len(axes):
         return axes
-    reserved = {*DIMS, *variables_of([type(config.model)]), *config.fields, *config.phase_fields()} - {
-        "seed",
-        "trial",
-        *lists,
-    }
     known = lists | {"seed": seeds, "trial": range(config.num_trials)}
+    # A dimension with a field's name would claim values that the field never took.
+    names = {*DIMS, *variables_of([type(config.model)]), *config.fields, *config.phase_fields()}
+    reserved = names - known.keys()
     for name in [name for name in axes if name not in lists]:
         for dim in map(str, axes[name].dims):
             if dim in reserved or not dim.isidentifier():

@@ -50,7 +50,8 @@ def values_in_force(config: Config, axes: Axes, name: str) -> xr.Variable:
         limits[start] = xr.DataArray(axes.get(start, phase.start) if number in given else NEVER)
         if number in given and given[number].isnull().any():
             limits[start] = limits[start].where(xr.DataArray(given[number].notnull()), NEVER)
-        limits |= {end: axes[end]} if number in given and end in axes else {}
+        if number in given and end in axes:
+            limits[end] = axes[end]
     sizes = {
         dim: size for each in (found, *given.values(), *limits.values()) for dim, size in each.sizes.items()
     }

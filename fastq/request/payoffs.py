@@ -36,7 +36,7 @@ class Payoffs:
         )
 
     def layer_of(self, world: int) -> "Layer":
-        return self.layers[world * self.is_layered]
+        return self.layers[world if self.is_layered else 0]
 
 
 class Distributions(NamedTuple):
@@ -47,19 +47,20 @@ class Distributions(NamedTuple):
 
 
 class Layer:
+    """Worlds that differ only in rewards, with every action padded to the same number of `outcomes`."""
+
     def __init__(self, worlds: tuple[World, ...], outcomes: int) -> None:
         self.world, self.outcomes, edges = worlds[0], outcomes, worlds[0].edges
         self.counts = np.bincount(edges.pair)
         # Transitions of one kind always pay alike.
         kind = np.arange(len(edges.pair)) if len(edges.pair) <= FEW_EDGES else edges.drug * 2 + edges.natural
-        for own in (
-            column for world in worlds for column in (world.edges.reward, world.edges.reward_formula)
-        ):
-            if own.any():
-                values, distinct = pd.factorize(own)
-                kind = pd.factorize(kind * len(distinct) + values)[0]
+        for world in worlds:
+            for column in (world.edges.reward, world.edges.reward_formula):
+                if column.any():
+                    values, distinct = pd.factorize(column)
+                    kind = pd.factorize(kind * len(distinct) + values)[0]
         self.kind = pd.factorize(kind)[0].astype(np.int32)
-        self.examples = np.empty(self.kind.max() + 1, int)
+        self.examples = np.empty(self.kind.max() + 1, int)  # an edge of each kind
         self.examples[self.kind] = np.arange(len(self.kind))
 
     def places(self, pairs: Any = slice(None)) -> tuple[Array, Array]:

@@ -48,6 +48,7 @@ def as_meant(config: Config, axes: Axes) -> dict[str, xr.DataArray]:
 
 
 def _boxed(config: Config, phase: Phase, field: str) -> Any:
+    """A world goes in an array, or NumPy would take it for a sequence."""
     return np.fromiter([phase.world], object) if field == "world" else config.values_in(phase)[field]
 
 
@@ -58,8 +59,11 @@ def _given(phase: Phase, field: str, axes: Axes) -> Any:
 def _undoings(config: Config, axes: Axes) -> Iterator[tuple[Phase, str, str]]:
     """Each phase, its field, and the swept field whose labels it makes untrue."""
     for phase in config.phases:
-        for field in (*config.values_in(phase), *["world"] * bool(phase.world)):
-            for swept in (field, *SOURCES.get(field, ())) if f"{phase.name}_{field}" not in axes else ():
+        fields = [*config.values_in(phase), "world"] if phase.world else config.values_in(phase)
+        for field in fields:
+            if f"{phase.name}_{field}" in axes:
+                continue
+            for swept in (field, *SOURCES.get(field, ())):
                 if swept in axes and _undoes(config, phase, field, swept, axes):
                     yield phase, field, swept
 

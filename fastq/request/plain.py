@@ -88,8 +88,9 @@ def phase_spans(config: Mapping[str, Any]) -> str:
         f"{each.get('name', 'phase')} {each['start']}:{each.get('end') or ''}"
         for each in config.get("phases", ())
     ]
-    onset = config.get("natural_onset")
-    return ", ".join(spans + [f"natural reward {onset}:"] * bool(onset))
+    if onset := config.get("natural_onset"):
+        spans.append(f"natural reward {onset}:")
+    return ", ".join(spans)
 
 
 def plain_values(values: Array) -> Any:

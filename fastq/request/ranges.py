@@ -1,10 +1,12 @@
 """Checking the numbers that a world's formulas give, for every agent and trial, before any work."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from fastq.arrays import Array
+from fastq.config import Config
 from fastq.models.rounding import Span
 from fastq.request.grid import Grid
 from fastq.request.payoffs import payoffs_of
@@ -27,44 +29,50 @@ class Ranges(NamedTuple):
 
 def ranges_of(grid: Grid, variant: int) -> Ranges:
     config = grid.variants[variant]
-    payoffs, stretches = (
-        payoffs_of(config.worlds),
-        config.num_trials if grid.by_trial else 2 * len(config.phases) + 2,
-    )
-    entries = (
-        max(len(each.distributions.pairs) for each in payoffs.layers) * payoffs.outcomes
-        if payoffs.of_chances
-        else 0
-    )
-    numbers = (payoffs.kinds + entries) * stretches
-    if numbers > MOST_NUMBERS:
+    payoffs, numbers = payoffs_of(config.worlds), _count_numbers(config, bool(grid.by_trial))
+    best, rewards, merges, gap = [], [], False, 1.0
+    if payoffs.of_rewards:
+        usual = len(np.unique(config.task.edges.reward[payoffs.layers[0].examples]))
+        for schedule in _schedules(grid, variant, REWARDS, numbers):
+            found = schedule.rewards()
+            rewards.append(Span.of(found))
+            best.append(Span.of(found.max(axis=0)))
+            gaps = gaps_between(found)
+            merges |= bool((gaps > 0).sum(axis=0).min() + 1 < usual)
+            gap = min(gap, least_of(gaps))
+    chances, steadiness = [], []
+    if payoffs.of_chances:
+        for schedule in _schedules(grid, variant, CHANCES, numbers):
+            for layer, _, found in schedule.chances():
+                chances.append(Span.of(found))
+                steadiness.append(steadiness_of(layer.world, (found**2).sum(axis=1)))
+    spans = [Span.around(*best), Span.around(*rewards)] if rewards else []
+    return Ranges(spans, chances, steadiness, merges, gap, numbers)
+
+
+def _count_numbers(config: Config, by_trial: bool) -> int:
+    """The rewards and probabilities of one cell, in all its stretches."""
+    payoffs = payoffs_of(config.worlds)
+    stretches = config.num_trials if by_trial else 2 * len(config.phases) + 2
+    different = payoffs.kinds
+    if payoffs.of_chances:
+        different += max(len(each.distributions.pairs) for each in payoffs.layers) * payoffs.outcomes
+    if different * stretches > MOST_NUMBERS:
         raise ValueError(
-            f"world: its {payoffs.kinds + entries:,} different numbers would have {stretches:,} values each; "
+            f"world: its {different:,} different numbers would have {stretches:,} values each; "
             f"the limit is {MOST_NUMBERS:,} in all"
         )
-    best, rewards, chances, steadiness, merges, gap = [], [], [], [], False, 1.0
-    for kind in [REWARDS] * bool(payoffs.of_rewards) + [CHANCES] * bool(payoffs.of_chances):
-        swept = grid.cells_of(
-            variant, [name for name in grid.numbers if kind in varying_fields(config, [name])]
-        )
-        size = max(AT_ONCE // numbers, 1)
-        for first in range(0, max(map(len, swept.values()), default=1), size):
-            schedule = Schedule(
-                config, {name: each[first:][:size] if len(each) > 1 else each for name, each in swept.items()}
-            )
-            if kind == CHANCES:
-                for layer, _, found in schedule.chances():
-                    chances.append(Span.of(found))
-                    steadiness.append(steadiness_of(layer.world, (found**2).sum(axis=1)))
-            else:
-                rewards.append(Span.of(found := schedule.rewards()))
-                best.append(Span.of(np.max(found, axis=0)))
-                own = config.task.edges.reward[payoffs.layers[0].examples]
-                gaps = gaps_between(found)
-                merges |= bool((gaps > 0).sum(axis=0).min() + 1 < len(set(own.tolist())))
-                gap = min(gap, least_of(gaps))
-    spans = [Span.around(*each) for each in (best, rewards) if each]
-    return Ranges(spans, chances, steadiness, merges, gap, numbers)
+    return different * stretches
+
+
+def _schedules(grid: Grid, variant: int, what: str, numbers: int) -> Iterator[Schedule]:
+    """For the cells that can differ in their `REWARDS` or `CHANCES`, some at a time."""
+    config = grid.variants[variant]
+    swept = grid.cells_of(variant, [name for name in grid.numbers if what in varying_fields(config, [name])])
+    cells, size = max(map(len, swept.values()), default=1), max(AT_ONCE // numbers, 1)
+    for first in range(0, cells, size):
+        some = slice(first, first + size)
+        yield Schedule(config, {name: each[some] if len(each) > 1 else each for name, each in swept.items()})
 
 
 def steadiness_of(world: World, repeats: Array) -> float:

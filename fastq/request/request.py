@@ -11,19 +11,15 @@ import pandas as pd
 import xarray as xr
 
 from fastq.checks import ArgumentError
-from fastq.compiler import graph
 from fastq.config import Config
 from fastq.engine.rules import Rules
 from fastq.measures import READY_MADE
-from fastq.models import naming
-from fastq.models.declarations import Memory
-from fastq.models.model import Model, declared
-from fastq.models.running import called_rules
-from fastq.models.tracing import Form, rules_of
 from fastq.request import measures as measuring
 from fastq.request.grid import Grid
 from fastq.request.in_force import values_in_force
 from fastq.request.measures import MeasureError
+from fastq.request.models import MAX_NUMBERS as MAX_NUMBERS
+from fastq.request.models import describe_models, rules_by_variant
 from fastq.request.plain import phase_spans, plain_axis, plain_values
 from fastq.request.precision import enough_precision
 from fastq.request.ranges import ranges_of
@@ -33,7 +29,6 @@ from fastq.request.settings import settings_of
 from fastq.request.variables import BEHAVIOUR, DIMS, check_names, check_reducible, variables_of
 
 SIZED_BY = {"trial": "num_trials", "action": "actions", "step": "steps in a trial"}
-MAX_NUMBERS = 2**24  # that one agent remembers
 
 
 class UnequalCells(ArgumentError):
@@ -64,15 +59,17 @@ class Request:
         self.grid = Grid(config, self.seeds, {} if sweep is None else sweep)
         self.recipes = {name: each for name, each in (sweep or {}).items() if isinstance(each, Recipe)}
         self.variables = variables_of({type(variant.model): None for variant in self.grid.variants})
-        for name in self.grid.config.declarations.keys() & {*self.variables, *DIMS, *READY_MADE}:
-            raise ValueError(f"the name of the parameter {name!r} is taken by a variable; choose another")
+        if taken := self.grid.config.declarations.keys() & {*self.variables, *DIMS, *READY_MADE}:
+            raise ValueError(
+                f"the name of the parameter {min(taken)!r} is taken by a variable; choose another"
+            )
         self.ranges = [ranges_of(self.grid, number) for number in range(len(self.grid.variants))]
         self._choose(record, reduce, {} if measures is None else measures)
-        needs = dict.fromkeys(need for each in self.measures.values() for need in each.needs)
+        self.needs = tuple(dict.fromkeys(need for each in self.measures.values() for need in each.needs))
         # What the kernels write, be it for the result or only for a measure.
         self.wanted = tuple(
             name
-            for name in dict.fromkeys((*spare, *self.record, *self.reduce, *needs))
+            for name in dict.fromkeys((*spare, *self.record, *self.reduce, *self.needs))
             if name in self.variables
         )
         dims = dict.fromkeys(dim for name in self.wanted for dim in self.variables[name].dims)
@@ -125,37 +122,12 @@ class Request:
     @cached_property
     def rules(self) -> list[Rules]:
         """Each variant's model, as the engine takes it."""
-        forms = self._forms
-        if not self.traced:
-            return [called_rules(variant.model, variant.is_restricted) for variant in self.grid.variants]
-        traced = {key: rules_of(*key) for key in dict.fromkeys(forms)}
-        for variant, key in zip(self.grid.variants, forms, strict=True):
-            _check_changes(variant, self.grid.by_trial, traced[key])
-        return [traced[key] for key in forms]
-
-    @cached_property
-    def _forms(self) -> list[tuple[type[Model], Form]]:
-        forms = []
-        for variant in self.grid.variants:
-            kind, shape = type(variant.model), variant.task.shape
-            naming.check_complete(kind)
-            if (
-                size := sum(math.prod(each.shape(*shape)) for each in declared(kind, Memory).values())
-            ) > MAX_NUMBERS:
-                raise ValueError(
-                    f"{kind.__name__} would remember {size:,} numbers here; the limit is {MAX_NUMBERS:,}"
-                )
-            set_by_phases = {name for phase in variant.phases for name in phase.values}
-            forms.append((kind, Form.of(variant.model, shape, variant.is_restricted, set_by_phases)))
-        return forms
+        return rules_by_variant(self.grid, traced=self.traced)
 
     @cached_property
     def models(self) -> dict[str, Any]:
         """What a result records of each class."""
-        traces: dict[type[Model], dict[Form, Rules]] = {kind: {} for kind, _ in self._forms}
-        for (kind, form), rules in zip(self._forms, self.rules if self.traced else (), strict=False):
-            traces[kind][form] = rules
-        return {naming.name_of(kind): naming.describe(kind, each) for kind, each in traces.items()}
+        return describe_models(self.grid, self.rules)
 
     def _shared_labels(self, dim: str) -> Any:
         first, *others = (_labels(self.grid, variant, dim) for variant in self.grid.variants)
@@ -263,20 +235,6 @@ class Request:
                 for name, axis in self.grid.axes.items()
             },
         }
-
-
-def _check_changes(config: Config, by_trial: list[str], rules: Rules) -> None:
-    """A parameter that only gives a memory its first value is not read again."""
-    read = {
-        node.detail for program in rules.programs.values() for node in program.nodes if node.op == "parameter"
-    }
-    initial = {node.detail for node in graph.ancestry(rules.initial.values()) if node.op == "parameter"}
-    changes = {
-        f"{phase.name}_{name}": name for phase in config.phases if phase.start for name in phase.values
-    }
-    for field, name in (changes | dict(zip(by_trial, by_trial, strict=True))).items():
-        if name in initial - read:
-            raise ValueError(f"{field}: a change would do nothing, as it is only where a memory starts")
 
 
 def _labels(grid: Grid, config: Config, dim: str) -> Any:

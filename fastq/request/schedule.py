@@ -39,10 +39,10 @@ class Schedule:
 
     def _changes(self) -> Array:
         config = self.config
-        moments = [0, *(self._given(phase, field) for phase in config.phases for field in ("start", "end"))]
-        moments = [
-            each for each in (*moments, self.onset if np.any(self.onset) else None) if each is not None
-        ]
+        limits = [self._given(phase, field) for phase in config.phases for field in ("start", "end")]
+        moments = [0, *(each for each in limits if each is not None)]
+        if np.any(self.onset):
+            moments.append(self.onset)
         starts = np.sort(np.hstack(np.broadcast_arrays(*map(np.atleast_2d, moments))), axis=1)
         # A stretch that would begin after the last trial is left empty, and begins with it.
         return np.minimum(starts, config.num_trials - 1)
@@ -50,10 +50,8 @@ class Schedule:
     def _given(self, holder: Config | Phase, field: str) -> Any:
         if isinstance(holder, Config):
             return self.swept.get(field, getattr(holder, field, None))
-        own = (
-            getattr(holder, field) if field in ("start", "end") else self.config.values_in(holder).get(field)
-        )
-        return self.swept.get(f"{holder.name}_{field}", own)
+        own = self.config.values_in(holder) | {"start": holder.start, "end": holder.end}
+        return self.swept.get(f"{holder.name}_{field}", own.get(field))
 
     def _through_phases(self, base: Any, values: list[Any]) -> Array:
         """Of the phases in force that give a value, the one that began last wins."""
@@ -61,11 +59,8 @@ class Schedule:
         for phase, value in zip(self.config.phases, values, strict=True):
             if value is not None:
                 start, end = self._given(phase, "start"), self._given(phase, "end")
-                wins = (
-                    (since <= start)
-                    & (start <= self.starts)
-                    & (self.starts < (NEVER if end is None else end))
-                )
+                is_in_force = (start <= self.starts) & (self.starts < (NEVER if end is None else end))
+                wins = is_in_force & (since <= start)
                 found, since = np.where(wins, value, found), np.where(wins, start, since)
         return found
 
@@ -91,7 +86,10 @@ class Schedule:
         return self._through_phases(0, numbers)
 
     def _by_world(self, names: Iterable[str]) -> Iterator[tuple[int, Any, dict[str, Array]]]:
-        """Each world that is ever in force, an index of where, and these parameters' values there."""
+        """Each world that is ever in force, an index of where, and these parameters' values there.
+
+        A nameless value gives formulas the right number of dimensions even if they have no parameter.
+        """
         values = {name: self.parameter(name) for name in names}
         for number in np.unique(self.world).tolist():
             if len(self.payoffs.worlds) == 1:
@@ -152,7 +150,9 @@ def varying_fields(config: Config, swept: Collection[str]) -> set[str]:
     found = {of_phases[name][1] if name in of_phases else name for name in swept}
     for phase in config.phases:
         if f"{phase.name}_start" in swept or f"{phase.name}_end" in swept:
-            found |= {*config.values_in(phase), *([REWARDS] if phase.world else [])}
+            found.update(config.values_in(phase))
+            if phase.world:
+                found.add(REWARDS)
     if found & {*REWARD_FIELDS, "natural_reward_boost", "natural_onset", *payoffs.of_rewards}:
         found.add(REWARDS)
     if found & payoffs.of_chances:

@@ -10,7 +10,7 @@ import xarray as xr
 from fastq.arrays import Array
 from fastq.config import Config
 from fastq.measures import READY_MADE, common_states
-from fastq.request.axes import labels_of
+from fastq.request.axes import label_of
 from fastq.request.grid import Grid
 from fastq.request.measures import COMMON_STATE, Measure, MeasureError
 from fastq.worlds.formulas import names_in
@@ -59,7 +59,7 @@ def label_reader(field: str) -> Callable[[Config], Any]:
         value = getattr(config if number is None else config.phases[number], own_name, None)
         if value is None or field == "phases":
             raise ValueError(f"needs {field}, which has no value of its own here")
-        return labels_of(np.fromiter([value], object))[0]
+        return label_of(value)[0]
 
     return read
 

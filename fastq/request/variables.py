@@ -126,17 +126,12 @@ def variables_of(kinds: Collection[type[Model]]) -> dict[str, Variable]:
         for name, each in first.items()
         if all(name in own and own[name].dims == each.dims for own in others)
     }
-    if all(hasattr(kind, "gamma") for kind in kinds):
-        return shared | VARIABLES
-    judged = {name: VARIABLES[name] for name in ("regret", "optimal_share")}
-    note = f", at γ = {DEFAULT_GAMMA}" + " without a gamma of its own" * any(
-        hasattr(kind, "gamma") for kind in kinds
-    )
-    return (
-        shared
-        | VARIABLES
-        | {name: each._replace(long_name=each.long_name + note) for name, each in judged.items()}
-    )
+    variables, has_gamma = shared | VARIABLES, [hasattr(kind, "gamma") for kind in kinds]
+    if not all(has_gamma):
+        note = f", at γ = {DEFAULT_GAMMA}" + (" without a gamma of its own" if any(has_gamma) else "")
+        for name in ("regret", "optimal_share"):
+            variables[name] = variables[name]._replace(long_name=variables[name].long_name + note)
+    return variables
 
 
 def _memory_variables(kind: type[Model]) -> dict[str, Variable]:
@@ -165,7 +160,8 @@ def _memory_variables(kind: type[Model]) -> dict[str, Variable]:
         *finals,
         *(f"{name}_{part}" for name in found | VARIABLES for part in ("mean", "sd")),
     }
-    for name in taken.intersection(members):
+    if clashes := taken.intersection(members):
+        name = min(clashes)
         raise ModelError(
             f"the name {name} is taken by a result's variable or dimension; choose another",
             members[name].line,

@@ -65,7 +65,8 @@ class Judge:
             parts["chances"] = chances.reshape(len(chances) * self.layer.outcomes, -1)
         if parts:
             parts, problem = _distinct(parts, schedule.cells if spec.own_problems else 1)
-            job |= {"problems": problem[cells]} if spec.own_problems else {}
+            if spec.own_problems:
+                job["problems"] = problem[cells]
 
         if has_formulas:
             chances = parts["chances"].reshape(-1, self.layer.outcomes, parts["chances"].shape[-1])
@@ -80,11 +81,8 @@ class Judge:
             optimum, reachable = self._solve(gammas, rewards, probability)
         else:
             optimum, reachable = self.fixed.solve(gammas, rewards), self.fixed.reachable
-        return (
-            job
-            | optimum._asdict()
-            | {"gammas": gammas.astype(self.real), "reachable": reachable.astype(self.real)}
-        )
+        job |= {"gammas": gammas.astype(self.real), "reachable": reachable.astype(self.real)}
+        return job | optimum._asdict()
 
     def _chances(self, probability: Array) -> dict[str, Array]:
         """Each edge's, and for each pair the chance that its step counts toward a flag's share."""

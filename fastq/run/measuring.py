@@ -63,7 +63,7 @@ class Measurer:
             if not measure.is_ready_made:
                 answered = Answered(partial(self._call, name), inputs, answer, sizes, self.request.dtype)
                 self._check_alone(name, answered.mixes_anywhere if thorough else answered.mixes_at_the_end)
-            if any(name in each.needs for each in self.request.measures.values()):
+            if name in self.request.needs:
                 known[name] = answer.drop_attrs().rename(name)
             yield name, form, answer.values
 
@@ -169,10 +169,9 @@ class _Codes(xr.DataArray):
 
     def _no_text(self, other: Any) -> Any:
         given = np.ravel(list(other) if isinstance(other, set | frozenset) else other)
-        texts = (
-            [each for each in given.tolist() if isinstance(each, str)] if given.dtype.kind in "OUT" else []
-        )
-        if texts and self.dtype.kind in "iuf":
+        if given.dtype.kind not in "OUT" or self.dtype.kind not in "iuf":
+            return other
+        if texts := [each for each in given.tolist() if isinstance(each, str)]:
             kind = "action" if self.name == "step_action" else "state"
             raise TypeError(
                 f"{self.name or 'this'} holds positions, which never equal {texts[0]!r}; compare it with "

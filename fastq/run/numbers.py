@@ -50,7 +50,8 @@ class Numbers:
         chances = {}
         if not tables.payoffs.of_chances:
             chances["thresholds"] = tables.fixed_thresholds
-            chances |= {"misses": tables.fixed_misses} if self.with_misses else {}
+            if self.with_misses:
+                chances["misses"] = tables.fixed_misses
         elif not spec.chances_vary:
             chances = tables.chance_tables(schedule, self.with_misses)
             row = np.arange(chances["thresholds"].shape[1])

@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable, Mapping
 from concurrent.futures import CancelledError
 from functools import cache, partial
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -18,7 +17,7 @@ from fastq.engine.moments import Measuring, pool, segments_of
 from fastq.engine.recording import POLICY
 from fastq.request.measures import Form
 from fastq.request.request import Request
-from fastq.request.seeds import as_array
+from fastq.run.cohorts import runs_in
 from fastq.run.judging import Judge
 from fastq.run.measuring import Measurer
 from fastq.run.tables import padded, tables_for
@@ -27,7 +26,6 @@ from fastq.storage.tiling import Region, shape_of
 
 FEW_WORLDS = 4  # a request with more has one kernel for them all
 WORTH_A_KERNEL = 2**29  # updates in a variant; with fewer, a compile costs more than it gains
-LONG_RUN = 1024  # agents of one variant in a row, enough to be worth a call of their own
 
 
 def empty_output(agents: tuple[int, ...], each: tuple[int, ...], dtype: str) -> Array:
@@ -104,59 +102,40 @@ class Runner:
         """The kernels' outputs as [column, agent], and those that measures need as [*agents, *each]."""
         request, shape = self.request, shape_of(region)
         agents = math.prod(shape)
-        columns = {name: _columns(targets[name], shape) for name in request.wanted if name in targets}
-        cohort = self._cohort(region)
-        order, runs = _runs(_part(request.grid.codes, region), shape)
-        outputs = {
-            name: device.output(
-                math.prod(request.shape_of(name)),
-                agents,
-                request.dtype_of(name),
-                None if order.size else columns.get(name),
+        in_place = {name: _columns(targets[name], shape) for name in request.wanted if name in targets}
+        runs, order = runs_in(request, region)
+        outputs = {}
+        for name in request.wanted:
+            target = in_place.get(name) if order is None else None
+            outputs[name] = device.output(
+                math.prod(request.shape_of(name)), agents, request.dtype_of(name), target
             )
-            for name in request.wanted
-        }
-        for code, run in runs:
-            own = cohort if len(runs) == 1 else _some(cohort, order[run] if order.size else run)
-            self._run_variant(
-                device, self.variants[code], own, {name: each[:, run] for name, each in outputs.items()}
-            )
-        if order.size:
-            for name, output in outputs.items():
-                outputs[name] = columns.get(name, empty_columns(output.shape[0], agents, output.dtype))
-                outputs[name][:, order] = device.fetch(output)
-        else:
-            for name, target in columns.items():
-                if (found := device.fetch(outputs[name])) is not target:
-                    target[...] = found
-        needed = {}
-        for name in {need for each in request.measures.values() for need in each.needs} & outputs.keys():
-            if name not in columns:
-                columns[name] = outputs[name] if order.size else device.fetch(outputs[name])
-            needed[name] = columns[name].T.reshape(shape + request.shape_of(name))
-        return outputs, needed
+        for variant, place, cohort in runs:
+            own = {name: each[:, place] for name, each in outputs.items()}
+            self._run_variant(device, self.variants[variant], cohort, own)
 
-    def _cohort(self, region: Region) -> Cohort:
-        shape = shape_of(region)
-        labels = np.broadcast_to(as_array(self.request.seeds[region[-1]]), shape).ravel()
-        parts = {name: _part(self.request.grid.numbers[name], region) for name in self.request.grid.by_agent}
-        if not parts:
-            return Cohort(labels, np.empty(0, np.int32), {})
-        varying = np.broadcast_shapes(*(part.shape[:-1] for part in parts.values()))
-        cells = np.broadcast_to(np.arange(math.prod(varying), dtype=np.int32).reshape(varying), shape).ravel()
-        swept = {name: np.broadcast_to(part, (*varying, part.shape[-1])) for name, part in parts.items()}
-        return Cohort(labels, cells, {name: each.reshape(-1, each.shape[-1]) for name, each in swept.items()})
+        needed = {}
+        for name, output in outputs.items():
+            if order is not None:  # back into the order of the result
+                outputs[name] = found = in_place.get(
+                    name, empty_columns(output.shape[0], agents, output.dtype)
+                )
+                found[:, order] = device.fetch(output)
+            elif name in in_place or name in request.needs:
+                found = device.fetch(output)
+                if name in in_place and found is not in_place[name]:
+                    in_place[name][...] = found
+            if name in request.needs:
+                needed[name] = found.T.reshape(shape + request.shape_of(name))
+        return outputs, needed
 
     def _run_variant(
         self, device: Device, variant: Variant, cohort: Cohort, outputs: Mapping[str, Any]
     ) -> None:
         agents, job = len(cohort.labels), variant.training_job(cohort)
         if variant.assessments and POLICY not in outputs:
-            pairs = variant.tables.payoffs.pairs
-            outputs = {
-                **outputs,
-                POLICY: device.output(pairs * bool(agents), max(agents, 1), variant.real),
-            }
+            pairs = variant.tables.payoffs.pairs if agents else 0
+            outputs = {**outputs, POLICY: device.output(pairs, max(agents, 1), variant.real)}
         if interpreter := None if self.request.traced else variant.interpreter(cohort):
             job |= interpreter.job
         job |= _with_strides(device, outputs, variant.training.outputs)
@@ -183,9 +162,8 @@ class Runner:
             remedy = "dtype='float64' or smaller" if variant.real == "float32" else "smaller"
             raise OverflowError(f"values overflow {variant.real}; use {remedy} rewards and parameters")
         line, problem = variant.rules.checks[fault.check][1]
-        raise _met_by(
-            ModelError(problem, line), cohort.labels[min(fault.agent, len(cohort.labels) - 1)], fault.trial
-        )
+        seed = cohort.labels[min(fault.agent, len(cohort.labels) - 1)]  # a spare lane copies the last agent
+        raise _met_by(ModelError(problem, line), seed, fault.trial)
 
     def _moments(self, device: Device, output: Any, cells: int, seeds: int) -> Array:
         """[count, mean or squares, cell, column]"""
@@ -220,36 +198,6 @@ def _with_strides(device: Device, outputs: Mapping[str, Any], names: Any) -> dic
 def _columns(target: Array, shape: tuple[int, ...]) -> Array:
     """An output's own memory as [column, agent]."""
     columns = target.reshape(math.prod(shape), -1).T
-    assert np.may_share_memory(columns, target) and (
-        columns.shape[1] == 1 or columns.strides[1] == target.itemsize
-    )
+    assert np.may_share_memory(columns, target)
+    assert columns.shape[1] == 1 or columns.strides[1] == target.itemsize
     return columns
-
-
-def _part(array: Array, region: Region) -> Array:
-    """The region of an array that has length 1 along the dimensions it does not vary on."""
-    return array[
-        tuple(part if length > 1 else slice(None) for part, length in zip(region, array.shape, strict=False))
-    ]
-
-
-def _runs(codes: Array, shape: tuple[int, ...]) -> tuple[Array, list[tuple[int, slice]]]:
-    """Each run of agents of one variant, after putting them in a new order if they are too mixed."""
-    order = np.empty(0, int)
-    if codes.size == 1:
-        return order, [(codes.item(), slice(0, math.prod(shape)))]
-    each = np.broadcast_to(codes, shape).ravel()
-    if np.count_nonzero(np.diff(each)) >= max(len(np.unique(codes)), len(each) // LONG_RUN):
-        each = each[order := np.argsort(each, kind="stable")]
-    bounds = [0, *(np.flatnonzero(np.diff(each)) + 1).tolist(), len(each)]
-    return order, [(each[first], slice(first, last)) for first, last in pairwise(bounds)]
-
-
-def _some(cohort: Cohort, agents: Array | slice) -> Cohort:
-    if not cohort.swept:
-        return cohort._replace(labels=cohort.labels[agents])
-    used = np.bincount(cells := cohort.cells[agents], minlength=len(next(iter(cohort.swept.values())))) > 0
-    renumbered = (used.cumsum(dtype=np.int32) - 1)[cells]
-    return Cohort(
-        cohort.labels[agents], renumbered, {name: values[used] for name, values in cohort.swept.items()}
-    )

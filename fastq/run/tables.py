@@ -121,15 +121,14 @@ class Goals:
         self.ways = {layer: self._ways(layer) for layer in layers}
         self.checks = np.unique(np.concatenate([checks for _, checks in self.ways.values()]))
         _, firsts = np.unique(self.checks // self.states, return_index=True)
-        arrays = {
-            "goal_bounds": np.append(firsts, len(self.checks)),
-            "goal_states": self.checks % self.states,
-        }
-        self.job = {name: padded(each.astype(np.int32)) for name, each in arrays.items()} | {
-            "goals": len(firsts)
+        self.job = {
+            "goal_bounds": padded(np.append(firsts, len(self.checks)).astype(np.int32)),
+            "goal_states": padded((self.checks % self.states).astype(np.int32)),
+            "goals": len(firsts),
         }
 
     def _ways(self, layer: Layer) -> tuple[Array, Array]:
+        """The edges that enter a natural state, and each one's check: that state * states + its own."""
         world, edges = layer.world, layer.world.edges
         named = world.natural_states is not None
         ways = np.flatnonzero(world.marked_states("natural")[edges.next_state] if named else edges.natural)

@@ -1,5 +1,6 @@
 """Sharing out jobs among local threads or a Dask cluster. Results come back in order."""
 
+import signal
 import sys
 import uuid
 from collections import deque
@@ -9,7 +10,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
-from threading import Event, Thread
+from threading import Event, Thread, current_thread, main_thread
 from typing import Any, Protocol, TypeVar
 
 from tqdm import tqdm
@@ -62,7 +63,7 @@ class Threads:
 
     def map(self, jobs: Iterable[Job[Result]], batch: int = 1, sent_bytes: int = 0) -> Generator[Result]:
         runner = Runner(self.request, self.device)
-        with _notices(self.watched) as announce:
+        with _notices(self.watched) as announce, _keeping_ctrl_c():
             runner.compile(announce)
         if not self.request.traced:  # where a debugger and Ctrl-C can reach the model
             yield from (job(runner) for job in jobs)
@@ -130,6 +131,30 @@ def _notices(watched: bool) -> Iterator[Callable[[str], object]]:
         yield latest.append
     finally:
         done.set()
+
+
+@contextmanager
+def _keeping_ctrl_c() -> Iterator[None]:
+    """LLVM calls back into Python, where an exception is printed and lost. So it is raised again after."""
+    usual, raised = signal.getsignal(signal.SIGINT), []
+    if current_thread() is not main_thread() or not callable(usual):
+        yield
+        return
+
+    def handle(*arguments: Any) -> None:
+        try:
+            usual(*arguments)
+        except KeyboardInterrupt as interrupt:
+            raised.append(interrupt)
+            raise
+
+    signal.signal(signal.SIGINT, handle)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, usual)
+    if raised:
+        raise raised[0]
 
 
 def room_for(request: Request, region: Region) -> dict[str, Array]:

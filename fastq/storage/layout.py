@@ -38,7 +38,8 @@ class Layout:
         stamps: Stamps = ((whole[-1], stamp),)
         counts = box(chunks.grid, min(len(chunks) // LEAST_SHARDS, CHUNKS_A_SHARD))
         shards = Tiling(whole, tuple(count * size for count, size in zip(counts, chunks.shape, strict=True)))
-        for old in earlier[:1]:
+        if earlier:
+            old = earlier[0]
             kept = replace(old.shards, whole=whole)
             # The bits of a reduction depend on the chunks, so those must be the ones of a single run.
             is_fit = old.chunks.shape == chunks.shape or (

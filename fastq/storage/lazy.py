@@ -4,15 +4,15 @@ NumPy sums pairwise only along the innermost axis. In any other order, a float32
 million seeds is many standard errors off.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
 import xarray as xr
-from xarray.backends import BackendArray
+from xarray.backends import BackendArray, BackendEntrypoint
 from xarray.core import indexing
 
 from fastq.arrays import Array
@@ -23,8 +23,22 @@ Read = Callable[[Sequence[Any]], Array]  # from a rising slice or array for each
 
 
 def lazy(like: xr.Variable, read: Read) -> xr.Variable:
+    """As xarray's guide to backends has it."""
     data: Any = indexing.LazilyIndexedArray(_OnDemand(like.shape, like.dtype, read))
-    return xr.Variable(like.dims, indexing.CopyOnWriteArray(data), like.attrs)
+    return xr.Variable(like.dims, data, like.attrs)
+
+
+def writable(variables: Mapping[str, xr.Variable]) -> dict[Any, xr.Variable]:
+    """Lazy variables that are copied into memory when written to, as xarray does for any file."""
+    opened = xr.open_dataset(
+        cast(Any, xr.Dataset(variables)), engine=_AsItIs, cache=False, create_default_indexes=False
+    )
+    return dict(opened.variables)
+
+
+class _AsItIs(BackendEntrypoint):
+    def open_dataset(self, filename_or_obj: Any, *, drop_variables: Any = None) -> xr.Dataset:
+        return filename_or_obj
 
 
 class _OnDemand(BackendArray):

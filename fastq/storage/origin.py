@@ -15,14 +15,11 @@ import xarray as xr
 
 from fastq.arrays import Array
 from fastq.config import Config
-from fastq.request.axes import labels_of
+from fastq.request.axes import label_of, labels_of
 from fastq.request.in_force import limits_of, phase_in_force
-from fastq.request.measures import in_order
-from fastq.request.recipes import Recipe
 from fastq.request.request import Request
-from fastq.request.seeds import Seeds, are_same, as_array
+from fastq.request.seeds import Seeds, as_array
 from fastq.storage.provenance import changed_recipes, recorded_arguments
-from fastq.storage.replay import as_it_ran
 
 Setting = TypeVar("Setting")
 RECIPE_ROUNDING = 1e-9  # as a share of its largest value, by which a recipe may differ between machines
@@ -36,75 +33,11 @@ class JoinedError(ValueError):
         )
 
 
-def request_of(result: xr.Dataset) -> dict[str, Any]:
-    """The arguments that make a result, or a selection: `simulate(**request_of(result))` runs it again.
-
-    A selection keeps every trial, and every value of a field whose label it dropped. A measure of
-    the user's own that this process has not run comes as a description, which `simulate` refuses.
-    """
-    arguments = recorded_arguments(result, live=True)
-    origin = Origin.of(result, _quietly(arguments))
-    request, kept, seeds = origin.request, origin.kept, origin.seeds
-    held = {
-        "record": [name for name in request.record if name in result],
-        "reduce": [name for name in request.reduce if f"{name}_mean" in result or f"{name}_sd" in result],
-    }
-    arguments |= held if any(held.values()) else {}
-    if arguments.pop("measures", None):
-        arguments |= _measures_for([*arguments["record"], *arguments["reduce"]], request)
-    if held["reduce"] and len(seeds) < len(request.seeds):  # the means are still over them all
-        seeds = request.seeds
-        kept = {name: axis for name, axis in kept.items() if "seed" not in request.grid.axes[name].dims}
-    if not are_same(seeds, request.seeds):
-        arguments["seeds"] = seeds
-    fixed = {name: axis.item() for name, axis in kept.items() if not axis.ndim}
-    for name, axis in kept.items():
-        if name in fixed:
-            del arguments["sweep"][name]
-        elif axis.dims == (name,):
-            arguments["sweep"][name] = axis.values.tolist()
-        else:
-            labelled = [dim for dim in axis.dims if dim in request.grid.axes[name].indexes and dim != "trial"]
-            arguments["sweep"][name] = axis.assign_coords({dim: result[dim].values for dim in labelled})
-    config = request.config.replace(**fixed) if fixed else arguments["config"]
-    for name, recipe in request.recipes.items():
-        if (
-            name in kept
-            and name not in fixed
-            and _gives(recipe, name, config, seeds, arguments["sweep"][name])
-        ):
-            arguments["sweep"][name] = recipe
-    for name in changed_recipes(result, request):
-        if name not in kept or not _holds_all(result, name, kept[name]):
-            warnings.warn(
-                f"{name}: its recipe gives other values here than it gave this result, which no longer "
-                "holds them all; a new run may differ",
-                stacklevel=2,
-            )
-    config, added = as_it_ran(_quietly(arguments | {"config": config}).grid, result.attrs["fastq_format"])
-    return arguments | {"config": config, "sweep": arguments["sweep"] | added}
-
-
-def _gives(recipe: Recipe, name: str, config: Config, seeds: Seeds, values: xr.DataArray) -> bool:
-    try:
-        return recipe.values(name, config, seeds).equals(values)
-    except ValueError:  # the selection's own value is not one that a drift can start from
-        return False
-
-
-def _holds_all(result: xr.Dataset, name: str, axis: xr.DataArray) -> bool:
+def holds_all(result: xr.Dataset, name: str, axis: xr.DataArray) -> bool:
     """Whether the result's coordinate has a value for each of the field's, in the same place."""
     if name not in result.coords or dict(result[name].sizes) != dict(axis.sizes):
         return False
     return "trial" not in axis.dims or np.array_equal(result["trial"], np.arange(axis.sizes["trial"]))
-
-
-def _measures_for(names: list[str], request: Request) -> dict[str, Any]:
-    """The argument `measures`, unless the variables need none or know theirs by name."""
-    needs = {need for each in request.measures.values() for need in each.needs}
-    used = in_order(names, request.measures, {*names, *needs} - request.measures.keys())
-    own = {name: each.revived() for name, each in used.items() if each.fingerprint != name}
-    return {"measures": own} if own else {}
 
 
 def _in_every_trial(result: xr.Dataset, request: Request, name: str) -> xr.DataArray:
@@ -115,18 +48,19 @@ def _in_every_trial(result: xr.Dataset, request: Request, name: str) -> xr.DataA
         places = pd.Index(labels).get_indexer(np.atleast_1d(result[dim].values))
         axis = axis.isel({dim: places.reshape(result[dim].shape)})
     values = axis.values
-    if name in changed_recipes(result, request) and _holds_all(result, name, axis):
+    if name in changed_recipes(result, request) and holds_all(result, name, axis):
         used = result[name].transpose(*axis.dims).values
         values = np.where(np.isnan(used), values, used)
     return xr.DataArray(values, dims=axis.dims)
 
 
 def recorded(result: xr.Dataset) -> Request:
-    return _quietly(recorded_arguments(result))
+    return quiet_request(recorded_arguments(result))
 
 
-def _quietly(arguments: Mapping[str, Any]) -> Request:
-    with warnings.catch_warnings(action="ignore"):  # they were given when it ran
+def quiet_request(arguments: Mapping[str, Any]) -> Request:
+    """Without its warnings, which were given when it ran."""
+    with warnings.catch_warnings(action="ignore"):
         return Request(**arguments)
 
 
@@ -223,9 +157,9 @@ def _check_labels(result: xr.Dataset, request: Request) -> None:
                 raise JoinedError(f"has the same {name} twice")
         elif name in config.phase_fields():
             number, field = config.phase_fields()[name]
-            known = _label(getattr(config.phases[number], field, None))
+            known = label_of(getattr(config.phases[number], field, None))
         elif name in config.fields:
-            known = _label(getattr(config, name))
+            known = label_of(getattr(config, name))
         elif labels.size == 1 and not set(result[name].dims) & {"seed", *asked, *request.labels}:
             # As after choosing one part of a join along a new dimension.
             raise JoinedError(f"has the label {name} = {labels.item()!r} (if it is only a note, drop it)")
@@ -244,10 +178,6 @@ def _beyond_rounding(values: Array, known: Array) -> Array:
     """Those of the values that are near to none of the known ones, which are sorted."""
     slack = RECIPE_ROUNDING * abs(known).max()
     return values[np.searchsorted(known, values - slack) == np.searchsorted(known, values + slack, "right")]
-
-
-def _label(value: Any) -> Array:
-    return labels_of(np.fromiter([value], object))
 
 
 def _values(labels: xr.DataArray, axis: xr.DataArray) -> xr.DataArray:

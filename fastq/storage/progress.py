@@ -59,13 +59,8 @@ class Progress:
         for layout in (self.layout, *self.earlier):
             if layout.sums and layout.chunks.shape == self.layout.chunks.shape and layout.settled > best[0]:
                 with suppress(Damaged):
-                    best = (
-                        layout.settled,
-                        {
-                            name: np.moveaxis(array.read(self.store.roots, band), -2, 0)
-                            for name, array in layout.sums.items()
-                        },
-                    )
+                    sums = {name: array.read(self.store.roots, band) for name, array in layout.sums.items()}
+                    best = layout.settled, {name: np.moveaxis(each, -2, 0) for name, each in sums.items()}
         return best
 
     def save_sums(self, band: Region, running: Mapping[str, Array]) -> None:

@@ -36,12 +36,16 @@ def _with_floors(config: Config, axes: Axes) -> tuple[Config, dict[str, xr.DataA
     """In format 1, a surge of 0 kept its floor. A swept one keeps its label, under a phase of its own."""
     phases, added, changes = list[Phase](), {}, dict[str, Any]()
     for holder in (config, *config.phases):
-        prefix, start = (f"{holder.name}_", holder.start) if isinstance(holder, Phase) else ("", 0)
-        phases += [holder] if isinstance(holder, Phase) else []
-        if (swept := axes.get(prefix + SURGE)) is not None and not swept.all():
-            phases.append(Phase(name=(name := f"{prefix}floor"), start=start))
-            added[f"{name}_{SURGE}"] = swept.clip(NEXT_TO_NOTHING)
-            added |= {f"{name}_start": axes[f"{prefix}start"]} if f"{prefix}start" in axes else {}
-        elif swept is None and getattr(holder, SURGE, None) == 0:
+        prefix, start = "", 0
+        if isinstance(holder, Phase):
+            prefix, start = f"{holder.name}_", holder.start
+            phases.append(holder)
+        swept, floor = axes.get(prefix + SURGE), f"{prefix}floor"
+        if swept is None and getattr(holder, SURGE, None) == 0:
             changes[prefix + SURGE] = NEXT_TO_NOTHING
+        elif swept is not None and not swept.all():
+            phases.append(Phase(name=floor, start=start))
+            added[f"{floor}_{SURGE}"] = swept.clip(NEXT_TO_NOTHING)
+            if f"{prefix}start" in axes:
+                added[f"{floor}_start"] = axes[f"{prefix}start"]
     return config.replace(phases=phases, **changes), added

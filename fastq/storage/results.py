@@ -1,4 +1,4 @@
-"""Opening a saved result, and telling whether a request would make it."""
+"""Opening a saved result."""
 
 import os
 from collections.abc import Mapping
@@ -8,17 +8,15 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import pydantic_core
 import xarray as xr
 
-from fastq.models import naming
-from fastq.request.request import Request
-from fastq.request.seeds import are_same
 from fastq.storage import format1
 from fastq.storage.files import GROUP, MANIFEST, UNFINISHED, Damaged, Unfinished, local_path, read_metadata
-from fastq.storage.lazy import Watched, identity_of, lazy, seed_index
-from fastq.storage.provenance import changed_recipes, models_of, recorded_arguments, traceable
-from fastq.version import STREAMS, check_format
+from fastq.storage.lazy import Watched, identity_of, lazy, seed_index, writable
+from fastq.storage.matching import check_same as check_same
+from fastq.storage.matching import is_whole as is_whole
+from fastq.storage.provenance import traceable
+from fastq.version import check_format
 
 
 def open(path: str | os.PathLike[str]) -> xr.Dataset:
@@ -113,89 +111,6 @@ def _labelled(saved: xr.Dataset, variables: Mapping[str, xr.Variable], seeds: pd
                 labels.values.astype(object) if is_text else labels.values,
                 labels.attrs,
             )
-    result = traceable(xr.Dataset(variables, coords, saved.attrs))
+    result = traceable(xr.Dataset(writable(variables), coords, saved.attrs))
     result.set_close(saved.close)
     return result
-
-
-def check_same(path: Path, saved: xr.Dataset, request: Request, *, may_grow: bool = False) -> None:
-    """Refuse a saved result that this request would not have made; if it may grow, with its first seeds."""
-    streams = pydantic_core.from_json(saved.attrs["versions"])["streams"]
-    if streams != STREAMS:
-        raise FileExistsError(
-            f"{path} was made with random streams {streams}, not this fastq's {STREAMS}; choose another path"
-        )
-    earlier = Request(**recorded_arguments(saved))
-    there, here = earlier.to_dict(), request.to_dict()
-    shared = min(len(earlier.seeds), len(request.seeds))
-    if are_same(request.seeds[:shared], earlier.seeds[:shared]):
-        if may_grow and shared == len(earlier.seeds):
-            here["seeds"] = there["seeds"]
-        for name, axis in earlier.grid.axes.items():
-            # The values of a recipe that has changed are no longer known here.
-            grown = None if name in changed_recipes(saved, earlier) else request.grid.axes.get(name)
-            if (
-                grown is not None
-                and "seed" in grown.dims
-                and "seed" in axis.dims
-                and axis.head(seed=shared).equals(grown.head(seed=shared))
-            ):
-                here["sweep"][name] = there["sweep"][name]
-    if differences := _differences(there, here):
-        if len(differences) == 1 and earlier.dtype != request.dtype and request.grid.config.dtype is None:
-            raise FileExistsError(
-                f"{path} is in {earlier.dtype}, but this request, with dtype unset, gets {request.dtype}; "
-                f"choose another path, or set dtype={earlier.dtype!r} to go on with this one"
-            )
-        raise FileExistsError(f"{path} holds a different request: {'; '.join(differences[:5])}")
-    for name in changed_recipes(saved, earlier):
-        raise FileExistsError(
-            f"{path} was made when the recipe for {name} gave other values, as it can with another "
-            "machine or version of SciPy; choose another path"
-        )
-    described = models_of(saved)
-    for name, description in request.models.items():
-        # A built-in model changes only with the random streams.
-        if name.startswith(naming.CUSTOM) and not naming.is_same(described[name], description):
-            raise FileExistsError(
-                f"{path} was made when {description['name']} had other rules; choose another path"
-            )
-    for name, measure in request.measures.items():
-        if name not in earlier.measures or earlier.measures[name].fingerprint != measure.fingerprint:
-            raise FileExistsError(
-                f"{path} was made when the measure {name!r} had other code or used other values, "
-                "or by another version of Python; choose another path"
-            )
-    if saved.data_vars and not is_whole(saved, request):  # a store's attributes come alone
-        raise FileExistsError(f"{path} holds only a part of this result")
-
-
-def is_whole(saved: xr.Dataset, request: Request) -> bool:
-    """A selection from a result keeps its attributes, but is not what they describe."""
-    # Format 1 did not add the share that found it to a reduced time.
-    reduced = pydantic_core.from_json(saved.attrs["request"])["reduce"]
-    added = [f"{name}_{part}" for name in request.reduce if name not in reduced for part in ("mean", "sd")]
-    arrays = {name: array for name, array in request.arrays.items() if name not in added}
-    return all(name in saved and _fits(saved[name], array) for name, array in arrays.items())
-
-
-def _fits(saved: xr.DataArray, expected: xr.Variable) -> bool:
-    """Format 1 padded every walk to `steps_per_trial`."""
-    return saved.dims == expected.dims and all(
-        saved.sizes[dim] >= size if dim == "step" else saved.sizes[dim] == size
-        for dim, size in expected.sizes.items()
-    )
-
-
-def _differences(there: Any, here: Any, place: str = "") -> list[str]:
-    if not (isinstance(there, dict) and isinstance(here, dict)):
-        return [] if there == here else [f"{place} is {there!r:.60} there and {here!r:.60} here"]
-    keys = there | here
-    found = [
-        line
-        for key in keys
-        for line in _differences(there.get(key), here.get(key), f"{place}.{key}".lstrip("."))
-    ]
-    if place == "sweep" and not found and list(there) != list(here):
-        return [f"sweep is in the order {list(there)} there and {list(here)} here"]
-    return found

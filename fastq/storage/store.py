@@ -21,6 +21,7 @@ from fastq.storage import format1, results
 from fastq.storage.files import GROUP, MANIFEST, UNFINISHED, Damaged, delete, move, read_metadata, write_bytes
 from fastq.storage.header import Header
 from fastq.storage.manifest import Manifest
+from fastq.storage.matching import check_same
 from fastq.storage.shards import Shards, checksum
 from fastq.storage.tiling import Region
 
@@ -58,7 +59,7 @@ class Store:
                 saved = results.open(self.path)
             except ValueError as error:
                 raise FileExistsError(str(error)) from None
-            results.check_same(self.path, saved, request)
+            check_same(self.path, saved, request)
             return True
         manifest = Manifest.load(self.path)
         if manifest is None or manifest.layout.seeds != len(request.seeds):
@@ -147,7 +148,7 @@ class Store:
                 delete(file)
 
     def _check(self, attrs: Mapping[str, Any], request: Request) -> None:
-        results.check_same(self.path, xr.Dataset(attrs=attrs), request, may_grow=True)
+        check_same(self.path, xr.Dataset(attrs=attrs), request, may_grow=True)
 
     def _check_without_manifest(self, request: Request, pending: Manifest | None) -> None:
         if format1.unfinished_attrs(self.path):

@@ -8,7 +8,7 @@ import pandas as pd
 import xarray as xr
 
 from fastq.arrays import Array
-from fastq.request.axes import labels_of
+from fastq.request.axes import combinations
 from fastq.request.variables import WHOLE_TRACE
 from fastq.storage.origin import Origin
 from fastq.storage.outcomes import OUTCOMES, UNKNOWN, Possible
@@ -84,7 +84,8 @@ class TrialTable:
 
         columns: dict[str, Any] = {}
         phases = self.origin.at(region).phases(np.atleast_1d(self.traces["trial"])[region["trial"]])
-        taken = [*COLUMNS, *["phase"] * (phases is not None), *["unavailable"] * self.is_restricted]
+        lacked = {"unavailable": self.unavailable.of(tasks, steps["state"])} if self.is_restricted else {}
+        taken = [*COLUMNS, *lacked] if phases is None else [*COLUMNS, *lacked, "phase"]
         for name, (variable, categories) in self.labels.items():
             values = spread(variable)[real]
             columns[f"sweep_{name}" if name in taken else name] = (
@@ -95,7 +96,6 @@ class TrialTable:
             positions = np.broadcast_to(phases.set_dims(self.dims).values, real.shape)[real]
             known = [phase.name for phase in self.origin.request.config.phases]
             columns["phase"] = pd.Categorical.from_codes(positions, pd.Index(known))
-        lacked = {"unavailable": self.unavailable.of(tasks, steps["state"])} if self.is_restricted else {}
         steps |= {name: names.of(tasks, steps[name]) for name, names in self.names.items()}
         columns |= {name: steps[name] for name in COLUMNS if name in steps}
         return pd.DataFrame(columns | lacked, copy=False)
@@ -121,14 +121,13 @@ class TrialTable:
 
 def _tasks(origin: Origin) -> tuple[list[Possible], xr.Variable]:
     """The distinct tasks, and each agent's. Numbers that differ by lane never change a world's names."""
-    numbers = xr.Variable((), 0)
-    for name, axis in origin.kept.items():
-        if name not in origin.request.grid.numbers:
-            options, own = np.unique(labels_of(axis.values), return_inverse=True)
-            numbers = numbers * len(options) + xr.Variable(axis.dims, own.reshape(axis.shape))
-            numbers = numbers.copy(data=np.unique(numbers, return_inverse=True)[1].reshape(numbers.shape))
-    places = (np.unravel_index(first, numbers.shape) for first in np.unique(numbers, return_index=True)[1])
-    return [Possible(origin.at(dict(zip(numbers.dims, place, strict=True)))) for place in places], numbers
+    axes = {name: axis for name, axis in origin.kept.items() if name not in origin.request.grid.numbers}
+    dims = list(dict.fromkeys(dim for axis in axes.values() for dim in axis.dims))
+    numbers, firsts = combinations(
+        {name: axis.variable.set_dims(dims).values for name, axis in axes.items()}, len(dims)
+    )
+    places = (dict(zip(dims, np.unravel_index(first, numbers.shape), strict=True)) for first in firsts)
+    return [Possible(origin.at(place)) for place in places], xr.Variable(dims, numbers)
 
 
 def _coded(labels: xr.Variable) -> tuple[xr.Variable, pd.Index | None]:

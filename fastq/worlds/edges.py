@@ -51,11 +51,8 @@ class Formulas(NamedTuple):
         for outcome in range(1, terms.max()):  # many times faster than `reduceat` along the first axis
             some = slice(None) if terms.min() > outcome else terms > outcome
             sums[some] += found[firsts[some] + outcome]
-        rests = (
-            np.flatnonzero(edges.probability_formula == self.texts.index(REST))
-            if REST in self.texts
-            else group[:0]
-        )
+        rest = self.texts.index(REST) if REST in self.texts else -1
+        rests = np.flatnonzero(edges.probability_formula == rest)
         found[rests] = 1 - sums[group[rests]]
 
         def refusal(edge: int, where: list[int], fault: str) -> ValueError:
@@ -151,7 +148,8 @@ def _listed(transitions: Transitions, states: Sequence[Label], actions: Sequence
 
 def _check_complete(edges: Edges, available: Array, formulas: Formulas) -> None:
     listed = np.bincount(edges.pair, minlength=available.size) > 0
-    for pair in np.flatnonzero(listed != available.ravel())[:1]:
+    if (wrong := listed != available.ravel()).any():
+        pair = int(wrong.argmax())
         fault = (
             "is said to be unavailable, but has a transition"
             if listed[pair]
@@ -160,8 +158,9 @@ def _check_complete(edges: Edges, available: Array, formulas: Formulas) -> None:
         raise ValueError(f"{formulas.place_of(pair)}: {fault}")
     if REST in formulas.texts:
         rests = np.bincount(edges.pair[edges.probability_formula == formulas.texts.index(REST)])
-        for pair in np.flatnonzero(rests > 1)[:1]:
-            raise ValueError(f"{formulas.place_of(pair)}: only one outcome can have the probability {REST!r}")
+        if (rests > 1).any():
+            where = formulas.place_of(int((rests > 1).argmax()))
+            raise ValueError(f"{where}: only one outcome can have the probability {REST!r}")
 
 
 def _in_order(edges: Edges, pairs: int, formulas: Formulas) -> Edges:
@@ -172,7 +171,8 @@ def _in_order(edges: Edges, pairs: int, formulas: Formulas) -> Edges:
     terms = np.bincount(edges.pair if possible.all() else edges.pair[possible], minlength=pairs)
     sums[edges.pair[written]] = 1
     sums[np.bincount(edges.pair, minlength=pairs) == 0] = terms[terms == 0] = 1
-    for pair in np.flatnonzero(is_not_1(sums, terms))[:1]:
+    if (wrong := is_not_1(sums, terms)).any():
+        pair = int(wrong.argmax())
         raise ValueError(f"{formulas.place_of(pair)}: probabilities sum to {sums[pair]:.8g}, not 1")
     np.divide(edges.probability, sums[edges.pair], out=edges.probability)
     if possible.all() and (edges.pair[:-1] <= edges.pair[1:]).all():

@@ -33,7 +33,7 @@ class Lookahead:
 
     def far(self, gains: Array, gamma: float, policy: Array) -> None:
         """Pass gains back along paths of any length, largest first, as in Dijkstra's method."""
-        bounds, cells, chances = (each.data for each in self._arrivals)  # Python indexes these quickly
+        bounds, pairs, chances = (each.data for each in self._arrivals)  # Python indexes these quickly
         best, gain, done = gains.max(axis=1).clip(0).tolist(), gains.flatten().data, [False] * len(gains)
         queue, actions = sorted((-rise, state) for state, rise in enumerate(best) if rise), self.world.actions
         while queue:
@@ -43,9 +43,9 @@ class Lookahead:
             self.check()
             done[state] = True
             for edge in range(bounds[state], bounds[state + 1]):
-                before, action = divmod(cell := cells[edge], actions)
+                before, action = divmod(pair := pairs[edge], actions)
                 if not done[before]:
-                    gain[cell] = rise = gain[cell] + gamma * chances[edge] * best[state]
+                    gain[pair] = rise = gain[pair] + gamma * chances[edge] * best[state]
                     if rise > best[before]:
                         best[before], policy[before] = rise, action
                         heapq.heappush(queue, (-rise, before))

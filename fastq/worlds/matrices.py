@@ -37,10 +37,10 @@ def read_arrays(
     labels = {"state": chances.names("state", states), "action": chances.names("action", actions)}
     labels["next_state"] = labels["state"]
 
-    cells = chances.possible(labels)
-    columns = {"probability": chances.at(cells, labels)}
-    columns |= {name: _Indexed(name, given, axes).at(cells, labels) for name, given in others.items()}
-    transitions = Transitions(labels["state"], labels["action"], Columns(**cells, **columns))
+    places = chances.possible(labels)
+    columns = {"probability": chances.at(places, labels)}
+    columns |= {name: _Indexed(name, given, axes).at(places, labels) for name, given in others.items()}
+    transitions = Transitions(labels["state"], labels["action"], Columns(**places, **columns))
 
     start: Any = fields.get("start")
     is_name = isinstance(start, tuple) and as_label(start) in labels["state"]
@@ -85,8 +85,8 @@ class _Indexed:
         return dims
 
     def names(self, dim: str, given: Iterable[Any] | None) -> tuple[Label, ...]:
-        own = self.labels.get(dim) or (dim == "state" and self.labels.get("next_state"))
-        names = own or list(range(self.sizes[dim])) if given is None else list(map(as_label, given))
+        own = self.labels.get(dim) or (self.labels.get("next_state") if dim == "state" else None)
+        names = (own or list(range(self.sizes[dim]))) if given is None else list(map(as_label, given))
         if len(names) != self.sizes[dim]:
             raise ValueError(f"{len(names)} {dim}s do not fit the shape {tuple(self.sizes.values())}")
         return in_order(f"{dim}s", names, ())
@@ -130,21 +130,21 @@ class _Indexed:
         empty = np.flatnonzero(np.bincount(flat // states, minlength=states * actions) == 0)
         if len(empty):
             flat = np.sort(np.append(flat, empty * states))
-        cell, after = (flat // states).astype(np.int32), (flat % states).astype(np.int32)
-        return dict(zip(DIMS, (*np.divmod(cell, actions), after), strict=True))
+        pair, after = (flat // states).astype(np.int32), (flat % states).astype(np.int32)
+        return dict(zip(DIMS, (*np.divmod(pair, actions), after), strict=True))
 
-    def at(self, cells: Mapping[str, Array], labels: Mapping[str, Sequence[Label]]) -> Array:
+    def at(self, places: Mapping[str, Array], labels: Mapping[str, Sequence[Label]]) -> Array:
         if self.sparse:
             for dim in self.sizes:
                 self._order(dim, labels)
-            values = np.empty(len(cells["state"]))
+            values = np.empty(len(places["state"]))
             for action, matrix in enumerate(self.sparse):
-                own = cells["action"] == action
-                values[own] = np.asarray(matrix[cells["state"][own], cells["next_state"][own]]).ravel()
+                own = places["action"] == action
+                values[own] = np.asarray(matrix[places["state"][own], places["next_state"][own]]).ravel()
         elif self.sizes:
-            values = self._aligned(labels)[tuple(cells[dim] for dim in self.sizes)]
+            values = self._aligned(labels)[tuple(places[dim] for dim in self.sizes)]
         else:
-            values = np.full(len(cells["state"]), self.values)
+            values = np.full(len(places["state"]), self.values)
         return values if self.name == "start" else as_column(self.name, values)
 
 

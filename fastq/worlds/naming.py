@@ -25,6 +25,8 @@ def as_world(given: Any) -> Any:
     own = {name: arguments.pop(name) for name in inspect.signature(build).parameters if name in arguments}
     kinds = inspect.get_annotations(build)
     world = build(**{name: checked(TypeAdapter(kinds[name]), name, value) for name, value in own.items()})
-    for name in arguments.keys() - {"name", "start", *world.parameters}:
-        raise unknown(f"setting of {task}", name, {*inspect.signature(build).parameters, *world.parameters})
+    if others := arguments.keys() - {"name", "start", *world.parameters}:
+        raise unknown(
+            f"setting of {task}", others.pop(), {*inspect.signature(build).parameters, *world.parameters}
+        )
     return world.replace(**arguments) if arguments else world

@@ -30,8 +30,8 @@ def bandit(
     for arm in arms:
         if not f"p_{arm}".isidentifier():
             raise ValueError(f"bandit: an arm's name must be one word, not {arm!r}")
-    for arm in {*drug_arms} - arms.keys():
-        raise unknown("arm", arm, map(str, arms))
+    if others := {*drug_arms} - arms.keys():
+        raise unknown("arm", others.pop(), map(str, arms))
     flags = {arm: "drug" if arm in drug_arms else "natural" for arm in arms}
     return World(
         parameters={f"p_{arm}": chance for arm, chance in arms.items()}
@@ -61,10 +61,8 @@ def seek_take(
     drug with the chance `delivery`. Either is followed by a time-out, of `timeout` steps on average.
     Waiting in the box pays `alternative`.
     """
-    seek, take = (
-        {"state": "box", "action": "seek"},
-        {"state": "lever", "action": "take", "next_state": "timeout"},
-    )
+    seek = {"state": "box", "action": "seek"}
+    take = {"state": "lever", "action": "take", "next_state": "timeout"}
     wait = {"state": "timeout", "action": "wait"}
     return World(
         parameters={"dose": dose, "price": price, "shock": shock, "shock_chance": shock_chance}
@@ -94,9 +92,10 @@ def two_step(chances: Sequence[float] = (0.7, 0.3, 0.4, 0.6), *, common: float =
     if len(chances) != len(arms):
         raise ValueError(f"two_step: needs a chance for each of {', '.join(arms)}, not {len(chances)}")
     first = [
-        {"state": "first", "action": action, "next_state": side, "probability": chance}
-        for action in (0, 1)
-        for side, chance in zip(sides[:: 1 - 2 * action], ("common", "rest"), strict=True)
+        {"state": "first", "action": 0, "next_state": "left", "probability": "common"},
+        {"state": "first", "action": 0, "next_state": "right", "probability": "rest"},
+        {"state": "first", "action": 1, "next_state": "right", "probability": "common"},
+        {"state": "first", "action": 1, "next_state": "left", "probability": "rest"},
     ]
     return World(
         parameters=dict(zip(arms, chances, strict=True)) | {"common": common},

@@ -117,9 +117,8 @@ class Transitions(Sequence[Transition]):
         with np.errstate(invalid="ignore"):
             faults = _faults(columns.probability, columns.reward, columns.terminal, columns.next_state < 0)
         for fault, _ in faults:
-            for number in np.flatnonzero(fault)[:1].tolist():
-                (row,) = self.rows(slice(number, number + 1))
-                Transition(**row)  # says what is wrong
+            if fault.any():
+                Transition(**vars(self[int(fault.argmax())]))  # says what is wrong
         columns.reward[~np.isfinite(columns.reward)] = 0  # what cannot happen often has no reward worked out
         columns.reward[:] += 0.0  # -0.0 would be saved as 0.0, and so make another world
 
@@ -161,7 +160,7 @@ class Transitions(Sequence[Transition]):
         formulas = [""]
         if written := {field: values[field] for field in AMOUNTS if str in kinds[field]}:
             formulas, codes = _take_formulas(written)
-            columns |= {f"{field}_formula": each for field, each in codes.items()}
+            columns |= {f"{field}_formula": np.array(each) for field, each in codes.items()}
             kinds |= {field: kinds[field] - {str} for field in written}
         for field, each in values.items():
             if not all(issubclass(kind, Real | np.bool) for kind in kinds[field]):

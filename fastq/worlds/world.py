@@ -203,9 +203,9 @@ class World(Checked):
 
     def parameters_of(self, field: str) -> set[str]:
         """Those that some "probability" or "reward" depends on."""
-        codes = (
-            np.unique(getattr(self._table.columns, f"{field}_formula")) if self._table.formulas[1:] else ()
-        )
+        if not self.parameters:
+            return set()
+        codes = np.unique(getattr(self._table.columns, f"{field}_formula"))
         return set().union(*(names_in(self._table.formulas[code]) for code in codes if code)) - {REST}
 
     @cached_property
@@ -216,14 +216,15 @@ class World(Checked):
     def _mask_of(self, unavailable: Mapping[Any, Any]) -> Array:
         mask = np.ones(self.shape, bool)
         try:
-            for state, actions in zip(
-                self.state_numbers(list(unavailable)), unavailable.values(), strict=True
-            ):
+            states = self.state_numbers(list(unavailable))
+            for state, actions in zip(states, unavailable.values(), strict=True):
                 mask[state, positions("action", self.action_labels, actions)] = False
         except ValueError as error:
             raise ValueError(f"unavailable: {error}") from None
-        for state in np.flatnonzero(~mask.any(axis=1))[:1]:
-            raise ValueError(f"unavailable: leaves state {self.state_labels[state]!r} with no action")
+        if not (can_act := mask.any(axis=1)).all():
+            raise ValueError(
+                f"unavailable: leaves state {self.state_labels[can_act.argmin()]!r} with no action"
+            )
         return mask
 
     @cached_property
@@ -290,18 +291,17 @@ class World(Checked):
         return self
 
     def _check_parameters(self) -> None:
-        for text in self._table.formulas[1:]:
-            for name in sorted(names_in(text) - self.parameters.keys()) if text != REST else ():
+        formulas = self._table.formulas
+        for text in formulas[1:]:
+            if text != REST and (undeclared := names_in(text) - self.parameters.keys()):
+                name = min(undeclared)
                 hint = (
                     unknown("parameter", name, self.parameters) if self.parameters else f"{name!r} is unknown"
                 )
                 raise ValueError(
                     f"the formula {text!r}: {hint}; declare it, as in parameters={{{name!r}: 0.5}}"
                 )
-        if (
-            REST in self._table.formulas
-            and self._table.formulas.index(REST) in self._table.columns.reward_formula
-        ):
+        if REST in formulas and formulas.index(REST) in self._table.columns.reward_formula:
             raise ValueError(f"a reward cannot be {REST!r}, which is for probabilities")
         used = self.parameters_of("probability") | self.parameters_of("reward")
         for name in self.parameters:

@@ -80,7 +80,7 @@ def _known(node: graph.Node, extent: Extent) -> Span | None:
 def _is_at_most_0(node: graph.Node, extent: Extent) -> bool:
     """Whether it is x - x.max(), as in a careful softmax, perhaps scaled by a number of 0 or more."""
     if node.op in ("multiply", "divide"):
-        orders = [node.args, node.args[::-1]][: 1 + (node.op == "multiply")]
+        orders = [node.args, node.args[::-1]] if node.op == "multiply" else [node.args]
         return any(
             (span := _known(by, extent)) and span.low >= 0 and _is_at_most_0(x, extent) for x, by in orders
         )
