@@ -9,10 +9,13 @@ from itertools import count
 import numpy as np
 import pytest
 import xarray as xr
+from hypothesis import given
+from hypothesis import strategies as st
 from scipy.optimize import linprog
 
 import fastq
 from fastq import Config, World, worlds
+from fastq.arrays import distinct_columns
 from fastq.worlds import assessment
 from fastq.worlds.optima import Optima
 from fastq.worlds.planning import Planner
@@ -312,3 +315,11 @@ import sys, numpy as np, fastq.worlds.optima as optima, fastq.worlds as worlds
 optima.Optima(worlds.chain(), np.zeros(30, int)).solve(np.ones(1) / 2, np.ones((1, 1)))
 assert "scipy.sparse" not in sys.modules"""
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@given(st.lists(st.tuples(*[st.sampled_from([0, 0.5, -1])] * 3), min_size=1, max_size=20))
+def test_distinct_columns_are_numbered_by_first_use(columns):
+    firsts, kinds = distinct_columns(np.array(columns).T, len(columns))
+    distinct = list(dict.fromkeys(columns))
+    assert firsts.tolist() == [columns.index(each) for each in distinct]
+    assert kinds.tolist() == [distinct.index(each) for each in columns]

@@ -127,7 +127,7 @@ def _options(config: Config, name: str, values: Array) -> Array:
     field, holder = _field(config, name), Phase if name in config.phase_fields() else Config
 
     def check(value: Any) -> Any:
-        key = value if isinstance(value, World | Model | type) else repr(plain(value))
+        key = value if isinstance(value, str | World | Model | type) else repr(plain(value))
         if key not in checked:
             checked[key] = check_value(config.declarations, holder, field, value)
             if checked[key] is None:

@@ -5,9 +5,8 @@ from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 
-from fastq.arrays import Array
+from fastq.arrays import Array, distinct_columns
 from fastq.worlds.world import World
 
 MAX_PADDED_EDGES = 2**26
@@ -53,15 +52,11 @@ class Layer:
         self.world, self.outcomes, edges = worlds[0], outcomes, worlds[0].edges
         self.counts = np.bincount(edges.pair)
         # Transitions of one kind always pay alike.
-        kind = np.arange(len(edges.pair)) if len(edges.pair) <= FEW_EDGES else edges.drug * 2 + edges.natural
-        for world in worlds:
-            for column in (world.edges.reward, world.edges.reward_formula):
-                if column.any():
-                    values, distinct = pd.factorize(column)
-                    kind = pd.factorize(kind * len(distinct) + values)[0]
-        self.kind = pd.factorize(kind)[0].astype(np.int32)
-        self.examples = np.empty(self.kind.max() + 1, int)  # an edge of each kind
-        self.examples[self.kind] = np.arange(len(self.kind))
+        count = len(edges.pair)
+        marks = [np.arange(count)] if count <= FEW_EDGES else [edges.drug, edges.natural]
+        marks += [each for world in worlds for each in (world.edges.reward, world.edges.reward_formula)]
+        self.examples, kind = distinct_columns(marks, count)
+        self.kind = kind.astype(np.int32)
 
     def places(self, pairs: Any = slice(None)) -> tuple[Array, Array]:
         """[pair, outcome]: its edge, and whether it is real. Padding repeats an action's last outcome."""
@@ -76,8 +71,8 @@ class Layer:
             return Distributions(pairs, pairs)
         codes = edges.probability_formula[places]
         rows = np.where(codes > 0, -codes, edges.probability[places]) * real
-        _, firsts, of_pair = np.unique(rows, axis=0, return_index=True, return_inverse=True)
-        return Distributions(of_pair.ravel(), firsts)
+        firsts, of_pair = distinct_columns(rows.T, len(rows))
+        return Distributions(of_pair, firsts)
 
     def chances(self, values: Mapping[str, Any]) -> Array:
         """[distribution, outcome, *the parameters' shape]"""

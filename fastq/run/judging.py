@@ -2,12 +2,13 @@
 
 from collections.abc import Callable
 from functools import cached_property, lru_cache
+from itertools import chain
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from fastq.arrays import Array
+from fastq.arrays import Array, distinct_columns
 from fastq.engine.evaluation import Evaluation
 from fastq.models.declarations import Parameter
 from fastq.models.naming import gamma_of
@@ -89,7 +90,7 @@ class Judge:
         found = {"chances": probability[:, self.order]}
         firsts = self.layer.counts.cumsum() - self.layer.counts
         for flag in ("drug", "natural"):
-            if getattr(self.world, f"{flag}_states") is None:
+            if getattr(self.world, f"{flag}_states") is None and getattr(self.edges, flag).any():
                 found[flag] = np.add.reduceat(probability * getattr(self.edges, flag), firsts, axis=1)
             else:
                 marked = self.world.marked_states(flag).repeat(self.actions)
@@ -103,17 +104,20 @@ class Judge:
         """
         move, moves = pd.factorize(self.edges.pair.astype(int) * (self.states + 1) + self.entered)
         sizes, totals = np.bincount(move)[move], np.zeros((len(moves), len(gammas)))
-        np.add.at(totals, move, probability.T)
-        shares = np.where(sizes == self.layer.counts[self.edges.pair], 1, totals[move].T) / sizes
+        is_only_move = sizes == self.layer.counts[self.edges.pair]
+        np.add.at(totals, move[~is_only_move], probability.T[~is_only_move])
+        shares = np.where(is_only_move, 1, totals[move].T) / sizes
         paid = rewards[:, self.layer.kind] * (probability / np.where(shares > 0, shares, 1))
-        keys, group = np.unique(_as_bytes(shares), return_inverse=True)
+        examples, group = distinct_columns(shares.T, len(gammas))
         order = np.argsort(group, kind="stable")
         found = []
-        for key, members in zip(keys, np.split(order, np.bincount(group).cumsum()[:-1]), strict=True):
-            optima = self._optima_of(key.tobytes())
+        for example, members in zip(examples, np.split(order, np.bincount(group).cumsum()[:-1]), strict=True):
+            optima = self._optima_of(shares[example].tobytes())
             reachable = np.tile(optima.reachable, (len(members), 1))
             found.append((*optima.solve(gammas[members], paid[members]), reachable))
-        *optimum, reachable = (np.concatenate(parts)[order.argsort()] for parts in zip(*found, strict=True))
+        if len(found) > 1:
+            found = [tuple(np.concatenate(parts)[order.argsort()] for parts in zip(*found, strict=True))]
+        *optimum, reachable = found[0]
         return Optimum(*optimum), reachable
 
     def _optima(self, shares: bytes) -> Optima:
@@ -124,14 +128,10 @@ class Judge:
 def _distinct(parts: dict[str, Array], cells: int) -> tuple[dict[str, Array], Array]:
     """From [entry, cell] to [entry, problem], with each cell's problem."""
     columns = {name: np.broadcast_to(part[:, :cells], (len(part), cells)) for name, part in parts.items()}
-    stacked = np.vstack(list(columns.values()), dtype=float)
-    _, firsts, problem = np.unique(_as_bytes(stacked.T), return_index=True, return_inverse=True)
-    return {name: each[:, firsts] for name, each in columns.items()}, problem.astype(np.int64)
-
-
-def _as_bytes(rows: Array) -> Array:
-    """Several times faster to sort than with `axis=0`."""
-    return np.ascontiguousarray(rows).view(f"V{rows[0].nbytes}").ravel()
+    examples, problem = distinct_columns(chain(*columns.values()), cells)
+    if len(examples) < cells:
+        columns = {name: each[:, examples] for name, each in columns.items()}
+    return columns, problem
 
 
 def _gamma(schedule: Schedule) -> Array:

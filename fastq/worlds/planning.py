@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastq.arrays import Array
+from fastq.arrays import Array, distinct_columns
 from fastq.worlds.assessment import EPSILON, FAINT, LEAST_LEAK, Assessment, Assessor, Graph
 from fastq.worlds.backups import Backups
 from fastq.worlds.lookahead import Lookahead
@@ -65,7 +65,8 @@ class Planner:
         if is_small:
             rough[0] = 1 - _rounded(1 - rough[0])
             rough[1:] = np.where(is_far_from_1, _rounded(rewards), rewards)  # near 1, a loop's sign is all
-        rough, nearest = _distinct(rough)
+        examples, nearest = distinct_columns(rough, len(gammas))
+        rough = rough[:, examples]
         policies = np.zeros((self.world.states, rough.shape[1]), int)
         for first in range(0, rough.shape[1], self.block):
             block = slice(first, first + self.block)
@@ -148,13 +149,3 @@ def optimal_q(world: Backups, rewards: Array, gamma: float, start: Array) -> Arr
 def _rounded(numbers: Array) -> Array:
     fractions, exponents = np.frexp(numbers)
     return np.ldexp(np.rint(fractions * 2**ROUGH_BITS), exponents - ROUGH_BITS)
-
-
-def _distinct(columns: Array) -> tuple[Array, Array]:
-    """The distinct columns, and which each column is. Many times faster than `np.unique`."""
-    order = np.lexsort(columns[(columns != columns[:, :1]).any(axis=1) | (np.arange(len(columns)) == 0)])
-    ordered = columns[:, order]
-    firsts = np.append(True, (ordered[:, 1:] != ordered[:, :-1]).any(axis=0))
-    numbers = np.empty(len(order), int)
-    numbers[order] = firsts.cumsum() - 1
-    return ordered[:, firsts], numbers
