@@ -24,7 +24,7 @@ from fastq.request.phases import check_labels_hold
 from fastq.request.request import Request
 from fastq.request.seeds import MAX_AGENTS
 from fastq.run.sampling import try_measures
-from fastq.storage import files, results
+from fastq.storage import files, matching
 
 NETCDF_ENDINGS = (".nc", ".nc4", ".netcdf")
 # The size of a dry run's sample.
@@ -70,7 +70,7 @@ def run(
             fastq.simulate(**arguments, store=out, client=client, threads=threads, device=device)
     elif out.exists():
         with fastq.open(out) as saved:
-            results.check_same(out, saved, request)
+            matching.check_same(out, saved, request)
     else:
         files.check_netcdf(out, request.size)
         with connect(scheduler) as client:

@@ -12,7 +12,7 @@ from fastq.cli.console import PATH, UserPath, print_table
 from fastq.cli.study import write_study
 from fastq.cli.synopsis import synopsis
 from fastq.request.request import Request
-from fastq.storage import files, format1, origin, results, tables
+from fastq.storage import files, format1, matching, origin, results, tables
 from fastq.storage.trials import TrialTable
 
 MOST_ROWS = 48
@@ -90,5 +90,5 @@ def _progress(result: xr.Dataset, done: int | None) -> str:
     if done is not None:
         share = done / asked.agents
         return f"Unfinished: {done:,} of {asked.agents:,} agents ({share:.0%}). Run it again to resume."
-    part = "" if results.is_whole(result, asked) else "a selection from "
+    part = "" if matching.is_whole(result, asked) else "a selection from "
     return f"Finished: {part}{asked.agents:,} agents, {in_bytes(result.nbytes)} before compression."
