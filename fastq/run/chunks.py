@@ -72,8 +72,14 @@ class Chunks(Tiling):
         return math.prod(self.shape) * _bytes_an_agent(request)
 
 
+def can_taper(request: Request) -> bool:
+    """Reductions and measures are planned for regular chunks. Only those meet the same optima again."""
+    shares_optima = len(request.grid.shape) > 1 and not {"regret", "optimal_share"}.isdisjoint(request.wanted)
+    return not (request.reduce or request.measures or shares_optima)
+
+
 def tapering(request: Request, threads: int) -> Iterator[Region]:
-    """Chunks for CPU threads that write straight into the result, with nothing to reduce or measure.
+    """Chunks for CPU threads that write straight into the result.
 
     The first are large, so that there are few. The last are small, so that the threads finish together.
     """

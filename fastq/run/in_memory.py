@@ -10,7 +10,7 @@ import xarray as xr
 
 from fastq.arrays import Array
 from fastq.request.request import Request
-from fastq.run.chunks import Chunks, tapering
+from fastq.run.chunks import Chunks, can_taper, tapering
 from fastq.run.pages import NewPages
 from fastq.run.reduction import Moments, Tally
 from fastq.run.runner import Runner
@@ -38,8 +38,7 @@ def fill_memory(
     result = traceable(xr.Dataset(variables, request.coords, describe(request, device)), request.phase_spans)
 
     if isinstance(workers, Threads):
-        is_free = device == "cpu" and not (request.reduce or request.measures)  # to be cut in any way
-        regions = tapering(request, workers.count) if is_free else chunks
+        regions = tapering(request, workers.count) if device == "cpu" and can_taper(request) else chunks
         jobs = (partial(_run_into, recorded, pages, chunk) for chunk in regions)
     else:
         jobs = (partial(_run, chunk) for chunk in chunks)
