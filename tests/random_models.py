@@ -60,6 +60,7 @@ FORMS = {
         *("{row}.max()", "{table}.mean()", "np.min({column})", "({row} @ {row})", "({row} > 0.456).sum()"),
         *("(np.log(self.y) if self.y > 0.01 else 0)", "(self.v[s + 1] if s + 1 < len(self.v) else 1)"),
         *("[0.1, 0.2, 0.3, 0.4, 0.5][a]", "np.floor({table} * 3.1 + 0.37).argmax() / 50"),
+        *("(7 // (a + 1))", "(5 % (s + 1))", "(1.0 * ({row} > 0.456)).sum()"),
     ],
     "row": [
         *("self.row", "self.q[{state}]", "self.e[{state}, :]", "{table}[{state}]", "{row}[::-1]"),

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import xarray as xr
 
 import fastq
 from fastq import Config, Memory
@@ -45,7 +46,7 @@ def random_world(states, actions, outcomes):
 
 @pytest.mark.parametrize(
     ("protocol", "states", "actions", "outcomes"),
-    [("walk", 3, 2, 2), ("walk", 7, 2, 3), ("walk", 9, 6, 7), ("sweep", 9, 6, 3)],
+    [("walk", 3, 2, 2), ("walk", 7, 2, 3), ("walk", 9, 6, 7), ("sweep", 9, 6, 3), ("walk", 3, 19, 1)],
 )
 def test_every_lane_agrees_with_python(protocol, states, actions, outcomes):
     world = random_world(states, actions, outcomes)
@@ -56,3 +57,30 @@ def test_every_lane_agrees_with_python(protocol, states, actions, outcomes):
     expected = fastq.simulate(config, seeds=some, record=record, device="python")
     for name in record:
         np.testing.assert_allclose(found[name], expected[name], rtol=1e-9, atol=1e-12, err_msg=name)
+
+
+class Cooling(fastq.Model):
+    """Its β falls below 0 in trial `life`, which is known before any step of that trial."""
+
+    life = fastq.Parameter(3)
+    q, beta = Memory("state", "action"), Memory()
+
+    def begin_trial(self, trial):
+        self.beta = self.life - 0.5 - trial
+
+    def choose(self, state):
+        return fastq.softmax(self.q[state], self.beta)
+
+    def learn(self, step):
+        self.q[step.state, step.action] += step.reward
+        return 0
+
+
+@pytest.mark.parametrize(
+    ("sweep", "seed"), [({}, 0), ({"life": xr.DataArray([9] * 170 + [3] + [9] * 29, dims="seed")}, 170)]
+)
+def test_a_check_that_no_step_can_change_names_its_agent_and_trial(sweep, seed):
+    config = Config(model=Cooling(), world=random_world(7, 2, 1), num_trials=3)
+    fastq.simulate(config, seeds=200, sweep=sweep, record="q_final")
+    with pytest.raises(ValueError, match=f"beta must be 0 or more.*seed {seed}.*trial 3"):
+        fastq.simulate(config.replace(num_trials=4), seeds=200, sweep=sweep, record="q_final")

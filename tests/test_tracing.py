@@ -81,6 +81,7 @@ FUNCTIONS = {
     "max": lambda x, y: max(np.sqrt(x), y),
     "remainder": lambda x, y: np.clip(x, -99, 99) % np.where(abs(y) < 0.01, 0.1, y),
     "quotient": lambda x, y: np.clip(x, -99, 99) // np.where(abs(y) < 0.01, 0.1, y),
+    "quotient_of_a_constant": lambda x, y: 7 // np.where(abs(y) < 0.01, 0.1, y),
     "power": lambda x, y: np.clip(x, -9, 9) ** np.clip(y, -3, 3),
 }
 

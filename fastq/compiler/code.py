@@ -41,8 +41,8 @@ class Code:
         return len(self.passes.lanes) if self.passes else 0
 
     def cut(self) -> None:
-        """Go on in a new pass, if this is a loop that can be cut."""
-        if self.passes:
+        """Go on in a new pass, if this is a loop that is to have short ones."""
+        if self.passes and self.passes.are_short:
             self.passes.cut()
 
     def constant(self, number: Any, dtype: str) -> Lanes:

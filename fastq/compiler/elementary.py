@@ -6,7 +6,7 @@ from itertools import accumulate
 
 import numpy as np
 
-from fastq.compiler.lanes import Lanes, Value, fma, intrinsic, maximum, where
+from fastq.compiler.lanes import Lanes, Value, fma, intrinsic, is_known, maximum, where
 from fastq.compiler.shuffles import scaled
 
 # Coefficients of 2**x on [-1/2, 1/2]: a minimax fit within 1e-7, and the Taylor series.
@@ -50,8 +50,11 @@ def floor(x: Lanes) -> Lanes:
     return where(nearest > x, nearest - 1, nearest)
 
 
-def divide_whole(a: Lanes, b: Value) -> tuple[Lanes, Lanes]:
+def divide_whole(a: Value, b: Value) -> tuple[Value, Value]:
     """`divmod`, whose remainder has the sign of `b`."""
+    if is_known(a) and is_known(b):
+        return divmod(a, b)
+    a = Lanes.of(b.code, a, b.dtype) if is_known(a) else a
     quotient = floor(a / b) if a.is_float else a // b
     remainder = fma(-quotient, b, a) if a.is_float else a - quotient * b
     too_far = where(b < 0, remainder > 0, remainder < 0)

@@ -6,6 +6,7 @@ Equal nodes are one object, so `is` compares whole expressions.
 import itertools
 import math
 import operator
+import threading
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
@@ -79,6 +80,7 @@ class Node:
 
 
 _nodes: WeakValueDictionary[Any, Node] = WeakValueDictionary()
+_interning = threading.Lock()
 
 
 def make(op: str, args: tuple[Node, ...], detail: Any, shape: Shape, kind: Kind, bounds: Bounds) -> Node:
@@ -91,7 +93,9 @@ def make(op: str, args: tuple[Node, ...], detail: Any, shape: Shape, kind: Kind,
         else:
             risky = kind == "float" and (op in RISKY or any(arg.risky for arg in args))
         derived = op in OPERATIONS and all(arg.fixed for arg in args)
-        node = _nodes[key] = Node(*key, risky, not shape and (derived or op in ("constant", "parameter")))
+        node = Node(*key, risky, not shape and (derived or op in ("constant", "parameter")))
+        with _interning:  # another thread may have made the same one meanwhile
+            node = _nodes.setdefault(key, node)
     return node
 
 

@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import reduce
 from itertools import accumulate, product
-from typing import Any
 
 from fastq.compiler import elementary, graph
 from fastq.compiler.code import Variable
@@ -54,12 +53,11 @@ EMITTERS: dict[str, Callable[..., Value]] = {
     "fma": fma,
     "sqrt": lambda x: intrinsic("sqrt", x),
     "absolute": lambda x: maximum(x, -x) if is_known(x) or not x.is_float else elementary.absolute(x),
-    "floor_divide": lambda a, b: (divmod if is_known(a) and is_known(b) else elementary.divide_whole)(a, b)[
-        0
-    ],
-    "remainder": lambda a, b: (divmod if is_known(a) and is_known(b) else elementary.divide_whole)(a, b)[1],
+    "floor_divide": lambda a, b: elementary.divide_whole(a, b)[0],
+    "remainder": lambda a, b: elementary.divide_whole(a, b)[1],
     **{name: getattr(elementary, name) for name in ("floor", "exp", "exp2", "fade", "log", "tanh", "power")},
 }
+LONG = ("exp", "exp2", "fade", "log", "tanh", "power")  # operations that are a long chain of instructions
 
 
 class Lowering:
@@ -86,8 +84,17 @@ class Lowering:
                 with self._each(node.shape, whole) as positions:
                     rows.write(table, [(position, self._compute(node, position)) for position in positions])
                 self.kept[node] = table
+            elif node.op in LONG and node.shape and is_small(node.shape):
+                self._in_a_pass_of_its_own(node)
             elif not (node.shape or node.fixed):
                 self.at(node)
+
+    def _in_a_pass_of_its_own(self, node: Node) -> None:
+        if self.code.passes and self.code.passes.are_short:
+            for each in (*node.args, node):
+                for position in _all(each.shape):
+                    self.at(each, *position)
+                self.code.cut()
 
     def dtype(self, node: Node, *, stored: bool = False) -> str:
         if node.kind == "float":
@@ -183,7 +190,7 @@ class Lowering:
             elif axis == range(length):
                 inner.append(at)
             else:
-                place, rest = self._divide(at - axis.start, axis.step)
+                place, rest = elementary.divide_whole(at - axis.start, axis.step)
                 within = (rest == 0) & (place >= 0) & (place < len(axis))
                 inside, inner = inside & within, [*inner, where(within, place, 0)]
         if is_known(inside):
@@ -191,10 +198,6 @@ class Lowering:
         return where(
             inside, *(self._widened(node, x) for x in (self.at(value, *inner), self.at(base, *position)))
         )
-
-    @staticmethod
-    def _divide(a: Value, b: int) -> Any:
-        return (a, 0) if b == 1 else divmod(a, b) if is_known(a) else elementary.divide_whole(a, b)
 
     def _reduce(self, node: Node, position: Position) -> Value:
         (op, axis, length), (array,) = node.detail, node.args

@@ -1,7 +1,7 @@
 """Moving numbers between lanes and memory."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 from llvmlite import ir
@@ -90,22 +90,33 @@ class Pointer:
         return Lanes(self.code, join(self.code, loaded), self.dtype)
 
     def __setitem__(self, index: Value, value: Value) -> None:
-        numbers, builder = Lanes.of(self.code, value, self.dtype), self.code.builder
+        self.scatter(index, {0: value})
+
+    def scatter(self, index: Value, values: Mapping[int, Value]) -> None:
+        """Store each value at its own distance past each lane's index."""
+        builder = self.code.builder
+        numbers = [Lanes.of(self.code, value, self.dtype) for value in values.values()]
         if not is_wide(index):
-            builder.store(numbers.value, self._address(index))
+            for distance, number in zip(values, numbers, strict=True):
+                builder.store(number.value, self._address(index + distance))
             return
-        whole = self.view(f"int{8 * self.itemsize}")  # integers have more ports to load and store them
-        for at, number in self._lane_by_lane(index, numbers.reinterpret(whole.dtype)):
-            builder.store(number, whole._lane_address(at))
+        targets = [self.view(_whole(self.dtype)) + distance for distance in values]
+        for at, *own in self._lane_by_lane(index, *numbers):
+            for target, number in zip(targets, own, strict=True):
+                builder.store(number, target._lane_address(at))
 
     def _lane_by_lane(self, *values: Lanes) -> Iterator[tuple[ir.Value, ...]]:
-        """Between passes they lie in memory, and a load is far cheaper than taking a vector apart."""
-        code, passes = self.code, self.code.passes
+        """Each lane's bits of each value, as integers, which have more ports to load and store them.
+
+        Between passes the values lie in memory, and a load is far cheaper than taking a vector apart.
+        """
+        code, passes, vectors = self.code, self.code.passes, list(map(in_lanes, values))
         if not (passes and passes.can_cut):
-            yield from zip(*(split(code, each.spread(True)) for each in values), strict=True)
+            yield from zip(*(split(code, x.reinterpret(_whole(x.dtype)).value) for x in vectors), strict=True)
             return
-        slots = [passes.slot_of(in_lanes(each)) for each in values]
-        passes.cut()
+        slots = [passes.slot_of(x).view(_whole(x.dtype)) for x in vectors]
+        if any(x.made_in == code.pass_number for x in vectors):
+            passes.cut()
         starts = [slot + passes.lane for slot in slots]
         for lane in range(code.width):
             yield tuple(start[lane].value for start in starts)
@@ -124,22 +135,26 @@ class Pointer:
         """Neighbouring entries, one for each lane."""
         return Lanes(self.code, self._read(self._address(offset, self.code.width)), self.dtype)
 
-    def store(self, value: Value, offset: Value = 0) -> None:
+    def store(self, value: Value, offset: Value = 0) -> ir.StoreInstr:
         vector = Lanes.of(self.code, value, self.dtype).spread(self.code.width > 1)
-        stored = self.code.builder.store(vector, self._address(offset, self.code.width), align=self.itemsize)
+        return self.code.builder.store(vector, self._address(offset, self.code.width), align=self.itemsize)
+
+    def overwrite(self, value: Value) -> None:
+        """`store`, where some lanes may keep what they held."""
+        stored = self.store(value)
         if self.code.width > 1:
             stored.__class__ = _WholeStore
 
     def load_mask(self) -> Lanes:
         if not self._packs_masks:
-            return self.view(f"int{8 * self.itemsize}").load() < 0
+            return self.view(_whole(self.dtype)).load() < 0
         builder, bits = self.code.builder, ir.IntType(self.code.width)
         packed = builder.load(builder.bitcast(self.address, bits.as_pointer()))
         return Lanes(self.code, builder.bitcast(packed, ir.VectorType(ELEMENTS["bool"], bits.width)), "bool")
 
     def store_mask(self, mask: Value) -> None:
         """As the processor holds it: a bit for each lane on AVX-512, and otherwise a whole number."""
-        code, bits, whole = self.code, ir.IntType(self.code.width), f"int{8 * self.itemsize}"
+        code, bits, whole = self.code, ir.IntType(self.code.width), _whole(self.dtype)
         if not self._packs_masks:
             self.view(whole).store(where(mask, code.constant(-1, whole), 0))
             return
@@ -216,6 +231,11 @@ class Pointer:
                     "llvm.memcpy", [ends[0].type, ends[1].type, size.type]
                 )
                 builder.call(memcpy, [*ends, size, ELEMENTS["bool"](0)])
+
+
+def _whole(dtype: str) -> str:
+    """The type of integer that is as wide."""
+    return f"int{8 * np.dtype(dtype).itemsize}"
 
 
 def room_for(code: Code, count: int, dtype: str) -> Pointer:

@@ -18,8 +18,14 @@ MOST_PASSES = 16  # more would only lengthen the compile, and fill the stack
 
 
 class Passes:
-    def __init__(self, code: Code, agents: int, count: Value, lane_of: Callable[[Lanes], Value]) -> None:
-        """For `count` vectors, one at least, in a block of so many agents."""
+    def __init__(
+        self, code: Code, agents: int, count: Value, lane_of: Callable[[Lanes], Value], are_short: bool
+    ) -> None:
+        """For `count` vectors, one at least, in a block of so many agents.
+
+        A gather always begins a new pass. If they `are_short`, so does `code.cut`.
+        """
+        self.are_short = are_short
         self.code, self.agents, self.count, self.lane_of = code, agents, count, lane_of
         self.lane = _Cursor(self)
         self.lanes: list[Lanes] = []  # the vector's first, in each pass so far

@@ -53,9 +53,8 @@ class Plan:
                 changed.add(node)
         kept = {node for node in self.program.nodes if node.op == "reduce" and node.shape}
         kept = {node for node in kept if not is_small(node.args[0].shape)}
-        for (
-            node
-        ) in self.program.nodes:  # a loop over a large array would compute its smaller parts many times
+        # A loop over a large array would compute its smaller parts many times.
+        for node in self.program.nodes:
             if not is_small(node.shape):
                 kept |= {arg for arg in node.args if arg.shape and arg.args and arg.size < node.size}
         for write in self.writes:

@@ -2,7 +2,8 @@
 
 import math
 from collections import Counter
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import reduce
 from typing import Any, Literal
@@ -56,10 +57,15 @@ class Rows:
         """Whatever its type, a row starts at the same address."""
         return (self.block + row * self.stride).view(dtype) + self.lane
 
-    def _own(self, table: Table) -> tuple[Pointer, Value]:
-        """Where a table in "agents" order starts, and the offset of each lane's own."""
-        homes = self.code.lane_numbers() * table.size + self.lane * table.size
-        return self.block + table.first * self.stride, homes
+    def _own(self, table: Table, position: Position) -> tuple[Pointer, Value]:
+        """Where a table in "agents" order starts, and the index of each lane's entry."""
+
+        def index() -> Value:
+            return self.code.lane_numbers() * table.size + self.lane * table.size + table.offset(position)
+
+        return self.block + table.first * self.stride, self.code.remember(
+            (self, table.shape, position), index
+        )
 
     def __getitem__(self, key: Any) -> Value:
         table, position = _parts(key)
@@ -95,17 +101,18 @@ class Rows:
         """Who asks for one known entry of a row is likely to ask for its neighbours, so those come along."""
         *outer, last = position
         if not (is_known(last) and outer):
-            pointer, home = self._own(table)
-            return pointer[home + table.offset(position)]
+            pointer, index = self._own(table, position)
+            return pointer[index]
         first, length = last - last % MOST_GATHERED, table.shape[-1]
         count = min(length - first, MOST_GATHERED) if is_known(length) else MOST_GATHERED
         key = self, table, self._writes[table], (*outer, first), "neighbours"
-        found = self.code.remember(key, lambda: self.group(table, table.offset((*outer, first)), count))
+        found = self.code.remember(key, lambda: self.group(table, (*outer, first), count))
         return found[last - first]
 
-    def group(self, table: Table, offset: Value, count: int = GROUP) -> list[Lanes]:
-        pointer, home = self._own(table)
-        return pointer.group(home + offset, count)
+    def group(self, table: Table, position: Position, count: int = GROUP) -> list[Lanes]:
+        """Neighbouring entries of a table in "agents" order."""
+        pointer, index = self._own(table, position)
+        return pointer.group(index, count)
 
     def _scattered(self, table: Table, offset: Lanes) -> tuple[Pointer, Lanes]:
         """Where a table in "lanes" order starts, and the index of each lane's entry."""
@@ -128,14 +135,24 @@ class Rows:
 
     def _apply(self, table: Table, updates: Sequence[tuple[Position, Value]]) -> None:
         self._writes[table] += 1
+        if table.order == "agents":
+            self._scatter(table, updates)
         for position, value in updates:
-            self._store(table, position, value)
+            if table.order != "agents":
+                self._store(table, position, value)
             if isinstance(value, Lanes) and value.dtype == table.dtype:
                 self.code.note(self._key(table, position), value)
         if table.maxima:
             for row in dict.fromkeys(position[:-1] for position, _ in updates):
                 entries_of_row = [self[table, *row, last] for last in range(table.shape[-1])]
                 self[table.maxima, *row] = as_tree(maximum, entries_of_row)
+
+    @contextmanager
+    def entries(self, table: Table) -> Iterator[Value]:
+        """Loop over all of a table's entries."""
+        flat = table.flattened()
+        with self.code.loop(flat.size) as offset:
+            yield self[flat, offset] if flat.shape else self[flat]
 
     def head_for(self, at: Value) -> None:
         """A hint that each lane's row `at` will be read next. See `KeptRows`."""
@@ -149,9 +166,10 @@ class Rows:
             if table.order == "lanes":
                 self._pointer(table.dtype, table.first + offset).store(value)
             elif is_wide(value):
-                self._own(table)[0][self._own(table)[1] + offset] = value
-            else:
-                self._own(table)[0].store(value, self.lane * table.size + offset * self.code.width)
+                self._scatter(table.flattened(), [((offset,), value)])
+            else:  # all lanes get the same, so the order does not matter
+                start = self.block + table.first * self.stride + self.lane * table.size
+                start.store(value, offset * self.code.width)
         if table.maxima:
             self.fill(table.maxima, value)
 
@@ -176,16 +194,23 @@ class Rows:
         offset = table.offset(position)
         if table.order == "shared":
             self.code.variables[table].set(value)
-        elif table.order == "agents":
-            pointer, home = self._own(table)
-            pointer[home + offset] = value
         elif is_wide(offset):
             pointer, index = self._scattered(table, offset)
             pointer[index] = value
         elif table.dtype == "bool":
             self._pointer(self.block.dtype, table.first + offset).store_mask(value)
         else:
-            self._pointer(table.dtype, table.first + offset).store(value)
+            self._pointer(table.dtype, table.first + offset).overwrite(value)
+
+    def _scatter(self, table: Table, updates: Sequence[tuple[Position, Value]]) -> None:
+        """Known entries of one row share each lane's index."""
+        rows: dict[Position, dict[int, Value]] = {}
+        for (*outer, last), value in updates:
+            start, distance = (0, last) if is_known(last) else (last, 0)
+            rows.setdefault((*outer, start), {})[distance] = value
+        for position, values in rows.items():
+            pointer, index = self._own(table, position)
+            pointer.scatter(index, values)
 
 
 def _parts(key: Any) -> tuple[Table, Position]:

@@ -1,7 +1,7 @@
 """A model's methods as protocols call them: traced and emitted in place, or called back in Python."""
 
-from collections.abc import Sequence
-from typing import Protocol
+from collections.abc import Callable, Sequence
+from typing import Protocol, TypeVar
 
 from llvmlite import ir
 
@@ -16,6 +16,7 @@ from fastq.engine.blocks import Block
 from fastq.engine.layout import ModelLayout
 from fastq.engine.rules import STEP, Rules, differs
 
+Key = TypeVar("Key")
 Chances = tuple[Sequence[Value], Value]  # a weight for each action, and their total
 METHODS = ("start", "begin_trial", "choose", "learn", "final_policy")
 MAILBOX = ("method", "agent", *STEP)  # what a call to Python is given; its answers take their place
@@ -57,32 +58,27 @@ class Traced:
                 rows.fill(self.layout.memories[name], value)
 
     def begin_trial(self, trial: Lanes) -> None:
+        self._for_the_block("begin_trial", self.rules.programs["begin_trial"], trial)
+        for method, faults in self.rules.steady_faults.items():
+            self._for_the_block(method, Program.of({}, faults), trial)
+
+    def _for_the_block(self, method: str, program: Program, trial: Lanes) -> None:
         """What all agents share is done once, after the others have read its old values."""
-        program, varying = self.rules.programs["begin_trial"], self.numbers.varying
-        results = {
-            name: node for name, node in program.results.items() if name.removeprefix("self.") in self.shared
-        }
-        faults = {
-            check: node for check, node in program.faults.items() if not differs(node, varying, self.shared)
-        }
-        own = Program.of(
-            {name: node for name, node in program.results.items() if name not in results},
-            {check: node for check, node in program.faults.items() if check not in faults},
+        own_results, results = _split(program.results, lambda name: name.removeprefix("self.") in self.shared)
+        own_faults, faults = _split(
+            program.faults,
+            lambda check: not differs(program.faults[check], self.numbers.varying, self.shared),
         )
-        if Plan(own).writes or own.faults:
+        own, shared = Plan(Program.of(own_results, own_faults)), Plan(Program.of(results, faults))
+        if own.writes or own_faults:
             with self.block.vectors() as rows:
-                self.call(rows, "begin_trial", True, Plan(own), trial=trial).commit()
-        self.call(
-            self.block.rows(), "begin_trial", True, Plan(Program.of(results, faults)), trial=trial
-        ).commit()
+                self.call(rows, method, True, own, trial=trial).commit()
+        self.call(self.block.rows(), method, True, shared, trial=trial).commit()
 
     def chances(self, rows: Rows, method: str, state: Value, trial: Value, active: Value = True) -> Chances:
-        called, results = (
-            self.call(rows, method, active, state=state, trial=trial),
-            self.rules.programs[method].results,
-        )
-        weights = results["weights"]
-        return [called.at(weights, action) for action in range(weights.size)], called.at(results["total"])
+        called = self.call(rows, method, active, state=state, trial=trial)
+        weights, total = (self.rules.programs[method].results[name] for name in ("weights", "total"))
+        return [called.at(weights, action) for action in range(weights.size)], called.at(total)
 
     def learn(self, rows: Rows, active: Value, **step: Value) -> Value:
         called = self.call(rows, "learn", active, **step)
@@ -102,6 +98,12 @@ class Traced:
             number = self.rules.checks.index((method, check))
             self.block.fail_if(rows, called.at(fault) & active, number, inputs["trial"])
         return called
+
+
+def _split(nodes: dict[Key, Node], test: Callable[[Key], bool]) -> tuple[dict[Key, Node], dict[Key, Node]]:
+    """Those whose keys fail a test, and those whose keys pass it."""
+    passing = {key: node for key, node in nodes.items() if test(key)}
+    return {key: node for key, node in nodes.items() if key not in passing}, passing
 
 
 class Called:
@@ -130,10 +132,9 @@ class Called:
 
     def _call(self, method: str, active: Value, **inputs: Value) -> None:
         code, job, memory = self.block.code, self.block.job, self.block.memory.address
+        message = inputs | {"method": METHODS.index(method), "agent": self.block.first}
         with code.when(active):
-            for name, value in (
-                inputs | {"method": METHODS.index(method), "agent": self.block.first}
-            ).items():
+            for name, value in message.items():
                 job["mailbox"][MAILBOX.index(name)] = value
             kind = ir.FunctionType(ELEMENTS["int32"], [memory.type]).as_pointer()
             status = code.builder.call(code.builder.inttoptr(job["callback"].value, kind), [memory])

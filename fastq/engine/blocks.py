@@ -6,13 +6,18 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple, Self
 
 from fastq.compiler.code import Code, Variable
-from fastq.compiler.lanes import Lanes, Value, any_lane, is_wide, minimum, where
+from fastq.compiler.lanes import Lanes, Value, any_lane, fma, is_wide, minimum, where
 from fastq.compiler.memory import LINE, Pointer, room_for
 from fastq.compiler.passes import Passes
 from fastq.compiler.rows import Rows, Table
 from fastq.compiler.shuffles import GROUP
 
 OVERFLOW = 2**16 - 1  # the number of the check that values stay finite
+
+
+def watched(overflow: Value, value: Value) -> Value:
+    """`overflow` turns from 0 to NaN, for good, once a value is not finite."""
+    return fma(value, 0, overflow)
 
 
 class Shape(NamedTuple):
@@ -55,8 +60,8 @@ class Block:
             yield self.rows(lane)
 
     @contextmanager
-    def passes(self, only: Table | None = None) -> Iterator[Rows]:
-        """`vectors`, as a loop that `code.cut` can split. It skips those with no lane set in `only`."""
+    def passes(self, only: Table | None = None, *, short: bool = False) -> Iterator[Rows]:
+        """`vectors`, as a loop that can be cut into `Passes`. It skips those with no lane set in `only`."""
         code, width = self.code, self.code.width
         if self.shape.agents == width:
             with self.vectors() as rows, code.when(rows[only] if only else True):
@@ -67,9 +72,11 @@ class Block:
             with self.vectors() as rows:
                 lanes[found.get()] = rows.lane
                 found.set(found.get() + any_lane(rows[only]).to("int64"))
-            passes = Passes(code, self.shape.agents, found.get(), lanes.__getitem__)
+            passes = Passes(code, self.shape.agents, found.get(), lanes.__getitem__, short)
         else:
-            passes = Passes(code, self.shape.agents, (self.size + (width - 1)) // width, lambda i: i * width)
+            passes = Passes(
+                code, self.shape.agents, (self.size + (width - 1)) // width, lambda i: i * width, short
+            )
         with code.when(passes.count > 0 if only else True), passes.running():
             yield self.rows(passes.lane)
 
@@ -120,7 +127,9 @@ class Block:
                 if table.order == "lanes":
                     values = [rows[table.flattened(), offset + place] for place in range(GROUP)]
                 else:
-                    values = [rows[table]] if table.order == "shared" else rows.group(table, offset)
+                    values = (
+                        [rows[table]] if table.order == "shared" else rows.group(table.flattened(), (offset,))
+                    )
                 for place, value in enumerate(values):
                     rows[spare, place] = where(is_real(offset + place), value, math.nan) if is_real else value
             count = minimum(table.size - offset, GROUP)

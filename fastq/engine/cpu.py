@@ -16,7 +16,7 @@ from fastq.engine.blocks import Shape
 _USUAL = {"dense": (2, 1), "evaluate": (4, 1)}
 SCHEDULES = {
     "avx512": _USUAL | {"sweep": (1, 8), "walk": (1, 8), "roam": (2, 4), "measure": (1, 1)},
-    "avx2": _USUAL | {"sweep": (1, 16), "walk": (1, 16), "roam": (2, 8), "measure": (2, 1)},
+    "avx2": _USUAL | {"sweep": (1, 16), "walk": (1, 16), "roam": (1, 16), "measure": (2, 1)},
 }
 BLOCK_BYTES = 2**19  # of working memory; a block of large models is cut down to stay in the L2 cache
 WALKER_SHARE = 4  # a walker's block may be this much larger, as a trial meets few of the states
@@ -56,12 +56,14 @@ class Cpu:
     def arrange(cls, work: str, real: str, numbers: int = 0, agents: int = 0) -> tuple[Target, Shape]:
         processor, itemsize = host(), np.dtype(real).itemsize
         registers, vectors = SCHEDULES.get(processor.name, SCHEDULES["avx2"])[work]
-        most_bytes = BLOCK_BYTES * (WALKER_SHARE if work in ("walk", "roam") else 1)
         if work == "walk" and numbers <= FEW_NUMBERS:
             vectors *= 2
+        if real == "float64" and registers == 1 and vectors > 1:  # lookups need a whole register of int32
+            registers, vectors = 2, vectors // 2
         width = registers * processor.register_bytes // itemsize
         if numbers * itemsize * width > VAST_BYTES:  # where idle lanes cost more than another kernel
             width, vectors = (1 if agents <= FEW_AGENTS else width // registers), 1
+        most_bytes = BLOCK_BYTES * (WALKER_SHARE if work in ("walk", "roam") else 1)
         while vectors > 1 and numbers * itemsize * width * vectors > most_bytes:
             vectors //= 2
         # Rows a power of two apart would crowd into a few of the cache's sets.

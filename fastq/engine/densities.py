@@ -28,10 +28,8 @@ class Weighing:
             with code.loop((subject + 1) * draws, subject * draws) as draw:
                 power = Variable(code, code.real, job["offsets"][draw], wide=True)
                 with code.loop(parameters, at_least_once=True) as parameter:
-                    x, at = (
-                        job["draws"][draw * parameters + parameter].to(code.real),
-                        parameter * candidates + first,
-                    )
+                    x = job["draws"][draw * parameters + parameter].to(code.real)
+                    at = parameter * candidates + first
                     z = fma(-x, job["scales"].load(at), job["shifts"].load(at))
                     power.set(fma(-z, z, power.get()))
                 total.set(total.get() + exp2(power.get()))

@@ -29,61 +29,72 @@ class ModelLayout:
 
 
 class Layout(ModelLayout):
-    """For training."""
+    """For training. A table that is not needed has no rows."""
 
     def __init__(self, spec: TrainingSpec, states: Value) -> None:
         super().__init__(spec.rules, spec.target.real)
-        rules, actions = spec.rules, spec.task.actions
-        add, wanted = self._add, spec.outputs
+        self._spec, self._states, self._actions = spec, states, spec.task.actions
+        self._walks_in_vectors = spec.walks and spec.target.width > 1
+        is_small = spec.task.states and spec.task.states * self._actions <= MOST_SELECTED_PAIRS
+        self.gathers = self._walks_in_vectors and not is_small
+        self._add_for_protocols()
+        self._add_for_recording()
+        self._add_memories()
+        self._add_by_state()
+        self._add(GROUP)  # a group may be read from a table's last entry on
 
+    def _add_for_protocols(self) -> None:
+        spec, add = self._spec, self._add
         self.key = add(2, dtype="int32")
         self.column, self.until = add(dtype="int32"), add(dtype="int32")  # the agent's place in its schedule
         self.numbers = add(len(spec.varying))
-        self.rewards = add(spec.task.kinds * spec.rewards_vary)
+        self.rewards = add(spec.task.kinds if spec.rewards_vary else 0)
         self.state, self.action, self.moving = add(dtype="int32"), add(dtype="int32"), add(dtype="bool")
-        self.masks = add((actions - 1) * (not spec.walks), dtype="bool")  # the action that a sweep has chosen
+        holds_masks = not (spec.walks or spec.task.numbers_actions)
+        self.masks = add(self._actions - 1, dtype="bool") if holds_masks else None  # in place of `action`
 
+    def _add_for_recording(self) -> None:
+        add, wanted = self._add, self._spec.outputs
         traced = sum(name.startswith("step_") for name in wanted)
-        self.outbox, self.policy = add(max(GROUP, traced)), add(actions)
+        self.outbox, self.policy = add(max(GROUP, traced)), add(self._actions)
         self.steps, self.rpe_sum, self.overflow = add(), add(), add()
-        counts = {"doses": (), "natural_rewards": (), "choices": (actions,)}
+        counts = {"doses": (), "natural_rewards": (), "choices": (self._actions,)}
         self.totals = {name: add(*shape, dtype="int32") for name, shape in counts.items() if name in wanted}
         self.totals["reward"] = add()
         self.found_since, self.peak_trial = add(dtype="int32"), add(dtype="int32")
         self.peak_rpe, self.last_rpe = add(), add()
         self.change_mean, self.change_squares, self.change_carry = add(), add(), add()
 
-        pairs = (spec.task.states or 2**31) * actions
-        self.gathers = gathers = spec.walks and spec.target.width > 1 and pairs > MOST_SELECTED_PAIRS
+    def _add_memories(self) -> None:
+        spec, rules = self._spec, self._spec.rules
         shared = rules.shared_memories({rules.numbers[number] for number in spec.varying})
-        for name, dims in sorted(rules.memories.items(), key=lambda each: each[1][:1] == ("state",)):
-            shape = [actions if dim == "action" else states for dim in dims]
-            picked = (
-                bool(rules.programs)
-                and dims[:1] == ("state",)
-                and not rules.works_on_whole(name, "choose", "learn")
-            )
-            if name in shared:
-                self.memories[name] = Table(0, (), self._real, "shared")
-            elif picked and not spec.walks and dims == ("state", "action") and _looks_ahead(spec, name):
-                self.memories[name] = add(*shape, maxima=add(states))
-            else:
-                self.memories[name] = add(*shape, order="agents" if picked and gathers else "lanes")
+        # Those by state come last, so that the others' rows are known even if the number of states is not.
+        for name in sorted(rules.memories, key=lambda name: rules.memories[name][:1] == ("state",)):
+            self.memories[name] = Table(0, (), self._real, "shared") if name in shared else self._memory(name)
         self.kept: dict[Table, Table] = {}  # a copy of each memory's row for the state that a walker is in
-        if spec.walks and spec.target.width > 1 and spec.task.states != 1 and actions <= MOST_KEPT_ACTIONS:
-            self.kept = {
-                table: add(*table.shape[1:])
-                for name, table in self.memories.items()
-                if rules.is_read_by_state(name)
-            }
-        order = "agents" if gathers else "lanes"
+        if self._walks_in_vectors and spec.task.states != 1 and self._actions <= MOST_KEPT_ACTIONS:
+            for name, table in self.memories.items():
+                if rules.is_read_by_state(name):
+                    self.kept[table] = self._add(*table.shape[1:])
+
+    def _memory(self, name: str) -> Table:
+        spec, dims = self._spec, self._spec.rules.memories[name]
+        shape = [self._actions if dim == "action" else self._states for dim in dims]
+        if not spec.rules.picks_states_of(name):
+            return self._add(*shape)
+        if not spec.walks and dims == ("state", "action") and _looks_ahead(spec, name):
+            return self._add(*shape, maxima=self._add(self._states))
+        return self._add(*shape, order="agents" if self.gathers else "lanes")
+
+    def _add_by_state(self) -> None:
+        spec, add, states, actions = self._spec, self._add, self._states, self._actions
+        order, wanted = "agents" if self.gathers else "lanes", spec.outputs
         self.rpe = add(states if "rpe" in wanted else 0, actions, order=order)
         self.counts = add(states if "rpe" in wanted and spec.walks else 0, actions, order=order)
-        searches = not spec.task.starts_anywhere and bool({"found_natural", "found_trial"} & {*wanted})
+        searches = not spec.task.starts_anywhere and ("found_natural" in wanted or "found_trial" in wanted)
         self.reached, self.open = (add(states if searches else 0, dtype="bool") for _ in range(2))
         if "choices_by_state" in wanted:
             self.totals["choices_by_state"] = add(states, actions, dtype="int32")
-        add(GROUP)  # a group may be read from a table's last entry on
 
 
 def _looks_ahead(spec: TrainingSpec, memory: str) -> bool:

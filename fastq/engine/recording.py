@@ -3,13 +3,14 @@
 import math
 from collections.abc import Callable, Mapping
 
-from fastq.compiler.lanes import Lanes, Value, fma, intrinsic, where
+from fastq.compiler.lanes import Lanes, Value, where
 from fastq.compiler.rows import Rows, Table
 from fastq.engine.agents import Agents
-from fastq.engine.blocks import OVERFLOW, Block
+from fastq.engine.blocks import OVERFLOW, Block, watched
 from fastq.engine.finding import Finder
 from fastq.engine.layout import Layout
 from fastq.engine.numbers import Numbers
+from fastq.engine.rpe import RpeByPair, RpeCourse
 from fastq.engine.spec import TrainingSpec
 
 # What a trace can hold of each step, and its padding after a trial's end.
@@ -40,10 +41,10 @@ class Recorder:
             for place, part in enumerate(part for part in TRACE if f"step_{part}" in self.wanted)
         }
         self.traces = bool(self.trace)
+        self.by_pair, self.course = RpeByPair(layout, spec.walks), RpeCourse(layout)
         with block.vectors() as rows:
-            for table in (layout.overflow, layout.found_since, layout.change_mean, layout.change_squares):
-                rows[table] = 0
-            rows[layout.change_carry] = 0
+            rows[layout.overflow], rows[layout.found_since] = 0, 0
+            self.course.clear(rows)
             self._clear(rows)
 
     def _clear(self, rows: Rows) -> None:
@@ -54,9 +55,8 @@ class Recorder:
             rows[layout.steps] = 0
         for table in self.totals.values():
             rows.fill(table, 0)
-        if "rpe" in self.wanted and self.spec.walks:
-            rows.fill(layout.rpe, math.nan)
-            rows.fill(layout.counts, 0)
+        if "rpe" in self.wanted:
+            self.by_pair.clear(rows)
 
     def step(self, rows: Rows, step: Mapping[str, Value], delta: Value, active: Value) -> None:
         layout, state, action = self.layout, step["state"], step["action"]
@@ -79,19 +79,11 @@ class Recorder:
         for name, table in self.totals.items():
             if name in additions:
                 add(table, *additions[name])
-        for each in range(self.spec.task.actions) if "choices" in self.totals else ():
-            add(self.totals["choices"], where(action == each, 1, 0), each)
-        if "rpe" in self.wanted and self.spec.walks:
-            count, mean = rows[layout.counts, state, action] + 1, rows[layout.rpe, state, action]
-            rows.write(layout.counts, [((state, action), count)], active)
-            rows.write(
-                layout.rpe,
-                [((state, action), where(count > 1, mean + (delta - mean) / count, delta))],
-                active,
-            )
-        elif "rpe" in self.wanted:
+        if "choices" in self.totals:
             for each in range(self.spec.task.actions):
-                rows[layout.rpe, state, each] = where(action == each, delta, math.nan)
+                add(self.totals["choices"], where(action == each, 1, 0), each)
+        if "rpe" in self.wanted:
+            self.by_pair.add(rows, state, action, delta, active)
         for part, table in self.trace.items():
             rows[table] = where(active, delta if part == "rpe" else step[part], TRACE[part])
 
@@ -111,53 +103,56 @@ class Recorder:
             if self.averages_rpe:
                 self._watch(rows, mean_rpe := rows[layout.rpe_sum] / self._steps(rows))
             if self.follows_rpe:
-                self._follow(rows, trial, mean_rpe)
+                self.course.add(rows, trial, mean_rpe)
             if "mean_rpe" in self.wanted:
                 rows[layout.outbox, 0] = mean_rpe
             self._clear(rows)
         if "mean_rpe" in self.wanted:
             block.send("mean_rpe", trial, block.outbox("mean_rpe", layout.outbox))
         if "found_trial" in self.wanted or "found_natural" in self.wanted:
-            with (
-                self.code.when("found_trial" in self.wanted or trial == block.job["trials"] - 1),
-                block.vectors() as rows,
-            ):
-                rows[layout.found_since] = where(
-                    Finder(self.spec, block, layout, self.numbers, self.agents, trial).has_found(rows),
-                    rows[layout.found_since],
-                    trial + 1,
-                )
+            self._look_for_the_natural_reward(trial)
+
+    def _look_for_the_natural_reward(self, trial: Lanes) -> None:
+        block, since = self.block, self.layout.found_since
+        finder = Finder(self.spec, block, self.layout, self.numbers, self.agents, trial)
+        is_due = "found_trial" in self.wanted or trial == block.job["trials"] - 1
+        with self.code.when(is_due), block.vectors() as rows:
+            rows[since] = where(finder.has_found(rows), rows[since], trial + 1)
 
     def end(self) -> None:
         block, layout, trials = self.block, self.layout, self.block.job["trials"]
+
+        def found_trial(rows: Rows) -> Value:
+            since = rows[layout.found_since]
+            return where(since < trials, since.to(self.code.real), math.nan)
+
         for name, table in layout.memories.items():
             if f"{name}_final" in self.wanted:
                 block.send_any(f"{name}_final", 0, table, layout.outbox, self._is_real(name))
         self._send("found_natural", lambda rows: rows[layout.found_since] < trials)
-        self._send(
-            "found_trial",
-            lambda rows: where(
-                (since := rows[layout.found_since]) < trials, since.to(self.code.real), math.nan
-            ),
-        )
+        self._send("found_trial", found_trial)
         self._send("peak_rpe_trial", lambda rows: rows[layout.peak_trial])
-        self._send(
-            "rpe_roughness", lambda rows: intrinsic("sqrt", rows[layout.change_squares] / (trials - 1))
-        )
+        self._send("rpe_roughness", lambda rows: self.course.roughness(rows, trials))
         if POLICY in self.wanted:
-            with self.code.loop(self.states) as state:
-                with block.vectors() as rows:
-                    weights, total = self.agents.chances(rows, "final_policy", state, trials - 1)
-                    for action, weight in enumerate(weights):
-                        rows[layout.policy, action] = weight / total
-                block.send(POLICY, state * self.spec.task.actions, layout.policy)
+            self._send_policy(trials - 1)
+        self._check_for_overflow()
+
+    def _send_policy(self, trial: Value) -> None:
+        with self.code.loop(self.states) as state:
+            with self.block.vectors() as rows:
+                weights, total = self.agents.chances(rows, "final_policy", state, trial)
+                for action, weight in enumerate(weights):
+                    rows[self.layout.policy, action] = weight / total
+            self.block.send(POLICY, state * self.spec.task.actions, self.layout.policy)
+
+    def _check_for_overflow(self) -> None:
+        block, layout = self.block, self.layout
         with block.vectors() as rows:
             if "rpe_roughness" in self.wanted:
                 self._watch(rows, rows[layout.change_squares])
             for table in layout.memories.values():
-                flat = table.flattened()
-                with self.code.loop(flat.size) as offset:
-                    self._watch(own := block.rows(rows.lane), own[flat, offset] if flat.shape else own[flat])
+                with block.rows(rows.lane).entries(table) as entry:
+                    self._watch(block.rows(rows.lane), entry)
             block.fail_if(rows, block.rows(rows.lane)[layout.overflow] != 0, OVERFLOW)
 
     def _is_real(self, name: str) -> Callable[[Value], Value] | None:
@@ -187,27 +182,8 @@ class Recorder:
     def _steps(self, rows: Rows) -> Value:
         if self.counts_steps:
             return rows[self.layout.steps]
-        return (
-            1 if self.spec.walks and self.spec.task.ends == "always" else self.block.job["steps in a trial"]
-        )
+        is_one_step = self.spec.walks and self.spec.task.ends == "always"
+        return 1 if is_one_step else self.block.job["steps in a trial"]
 
     def _watch(self, rows: Rows, value: Value, active: Value = True) -> None:
-        """Turn `overflow` from 0 to NaN, for good, if the value is not finite."""
-        rows.write(self.layout.overflow, [((), fma(value, 0, rows[self.layout.overflow]))], active)
-
-    def _follow(self, rows: Rows, trial: Lanes, rpe: Value) -> None:
-        """Track the peak of mean RPE, and the spread of its changes by Welford's method."""
-        layout = self.layout
-        higher = (rpe > rows[layout.peak_rpe]) | (trial == 0)
-        rows[layout.peak_rpe] = where(higher, rpe, rows[layout.peak_rpe])
-        rows[layout.peak_trial] = where(higher, trial, rows[layout.peak_trial])
-        with self.code.when(trial > 0):
-            change = rpe - rows[layout.last_rpe]
-            surprise = change - rows[layout.change_mean]
-            rows[layout.change_mean] += surprise / trial
-            # Kahan's sum: over many trials, float32 would drop the late, small terms.
-            term = fma(surprise, change - rows[layout.change_mean], rows[layout.change_carry])
-            squares = rows[layout.change_squares] + term
-            rows[layout.change_carry] = term - (squares - rows[layout.change_squares])
-            rows[layout.change_squares] = squares
-        rows[layout.last_rpe] = rpe
+        rows.write(self.layout.overflow, [((), watched(rows[self.layout.overflow], value))], active)

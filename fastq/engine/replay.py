@@ -21,7 +21,7 @@ from fastq.compiler.lanes import Lanes, Value, fma, where
 from fastq.compiler.memory import Pointer
 from fastq.compiler.rows import Rows, Table
 from fastq.engine.agents import Traced
-from fastq.engine.blocks import OVERFLOW, Block, Shape
+from fastq.engine.blocks import OVERFLOW, Block, Shape, watched
 from fastq.engine.layout import ModelLayout
 from fastq.engine.rules import STEP, Rules
 
@@ -173,21 +173,18 @@ class Session:
 
     def _learn(self, step: Lanes) -> None:
         fields = [field for field in STEP if field != "next_action" or self.spec.rules.chooses_ahead]
-        delta = self.agents.learn(
-            self.block.rows(), True, **{each: self._read(each, step) for each in fields}
-        )
+        told = {field: self._read(field, step) for field in fields}
+        delta = self.agents.learn(self.block.rows(), True, **told)
         self._watch(delta)
         self._send("rpe", step - self.first, delta)
 
     def _watch(self, value: Value) -> None:
-        """Turn `overflow` from 0 to NaN, for good, if the value is not finite."""
-        self.overflow.set(fma(value, 0, self.overflow.get()))
+        self.overflow.set(watched(self.overflow.get(), value))
 
     def _watch_memories(self) -> None:
         for table in self.layout.memories.values():
-            flat = table.flattened()
-            with self.code.loop(flat.size) as offset:
-                self._watch(self.block.rows()[flat, offset] if flat.shape else self.block.rows()[flat])
+            with self.block.rows().entries(table) as entry:
+                self._watch(entry)
 
     def _send_memories(self, suffix: str, position: Value) -> None:
         for name, table in self.layout.memories.items():

@@ -51,7 +51,31 @@ class Rules:
 
     @cached_property
     def plans(self) -> dict[str, Plan]:
-        return {method: Plan(program) for method, program in self.programs.items()}
+        """For each call of a method. They leave out the `steady_faults`."""
+        plans = {}
+        for method, program in self.programs.items():
+            steady = self.steady_faults.get(method, {})
+            faults = {check: node for check, node in program.faults.items() if check not in steady}
+            plans[method] = Plan(Program.of(program.results, faults))
+        return plans
+
+    @cached_property
+    def steady_faults(self) -> dict[str, dict[Check, Node]]:
+        """The checks that no step can change, such as that β is not negative. Once a trial will do."""
+        if not self.programs:
+            return {}
+        learnt = {write.memory for write in Plan(self.programs["learn"]).writes}
+
+        def is_steady(fault: Node) -> bool:
+            return not any(
+                node.op == "input" or node.shape or (node.op == "memory" and node.detail in learnt)
+                for node in graph.ancestry([fault])
+            )
+
+        return {
+            method: {check: node for check, node in self.programs[method].faults.items() if is_steady(node)}
+            for method in ("choose", "learn")
+        }
 
     @cached_property
     def checks(self) -> list[tuple[str, Check]]:
@@ -88,14 +112,14 @@ class Rules:
             for name, dims in self.memories.items()
         )
 
-    @property
+    @cached_property
     def operations(self) -> int:
         """In a step."""
         return sum(
             len(program.nodes) for name, program in self.programs.items() if name in ("choose", "learn")
         )
 
-    @property
+    @cached_property
     def effort(self) -> int:
         """About how many of Q-learning's steps one of these costs."""
         nodes = [node for name in ("choose", "learn") if self.programs for node in self.programs[name].nodes]
@@ -117,13 +141,17 @@ class Rules:
             and not changed.intersection(choose.results.values())
         )
 
+    def picks_states_of(self, memory: str) -> bool:
+        """Whether steps touch a memory by state only in single states, and never in all at once."""
+        is_by_state = self.memories[memory][:1] == ("state",)
+        return bool(self.programs) and is_by_state and not self.works_on_whole(memory, "choose", "learn")
+
     def is_read_by_state(self, memory: str) -> bool:
-        """Whether steps pick a state's number, or its row of actions, and never work on all states."""
+        """Whether steps pick a state's number from it, or a state's row of actions."""
         return (
-            bool(self.programs)
-            and self.memories[memory] in (("state",), ("state", "action"))
+            self.picks_states_of(memory)
+            and self.memories[memory][1:] in ((), ("action",))
             and any(memory in self.plans[method].memories for method in ("choose", "learn"))
-            and not self.works_on_whole(memory, "choose", "learn")
         )
 
     def works_on_whole(self, memory: str, *methods: str) -> bool:
@@ -135,7 +163,7 @@ def _is_state(index: Index) -> bool:
 
 
 def differs(node: Node, varying: set[Node], shared: set[str]) -> bool:
-    """Whether a value in `begin_trial` can differ between agents."""
+    """Whether a value that depends on no step can differ between agents."""
     return any(
         each in varying or (each.op == "memory" and each.detail not in shared)
         for each in graph.ancestry([node])

@@ -12,9 +12,10 @@ from fastq.engine.agents import Agents, Called, Traced
 from fastq.engine.blocks import Block
 from fastq.engine.layout import Layout
 from fastq.engine.numbers import Numbers
-from fastq.engine.protocols import Trial
+from fastq.engine.protocols import Sweep, Walk
 from fastq.engine.recording import Recorder
 from fastq.engine.spec import TrainingSpec
+from fastq.engine.trial import Trial
 
 
 @dataclass(frozen=True)
@@ -40,9 +41,6 @@ class Training(TrainingSpec):
                     agents.start()
                 agents.begin_trial(number)
                 trial = Trial(self, block, layout, numbers, agents, recorder, number)
-                if self.walks:
-                    trial.walk()
-                else:
-                    trial.sweep(states)
+                (Walk(trial) if self.walks else Sweep(trial, states)).emit()
                 recorder.end_trial(number)
             recorder.end()

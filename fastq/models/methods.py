@@ -52,15 +52,12 @@ def _check_begin_trial(own: dict[str, CodeType], parents: list[dict[str, CodeTyp
 def _check_is_called(
     name: str, code: CodeType, inherited: set[str], methods: list[dict[str, CodeType]]
 ) -> None:
+    if name.startswith("_") or any(name in names_in(each) for own in methods for each in own.values()):
+        return
     takes_a_trial = code.co_varnames[: code.co_argcount] == ("self", "trial")
-    meant = difflib.get_close_matches(name, inherited, 1, 0.8) or ["begin_trial"] * (
-        takes_a_trial or "trial" in name
-    )
-    if (
-        meant
-        and not name.startswith("_")
-        and not any(name in names_in(each) for own in methods for each in own.values())
-    ):
+    alike = difflib.get_close_matches(name, inherited, 1, 0.8)
+    if alike or takes_a_trial or "trial" in name:
+        meant = alike[0] if alike else "begin_trial"
         raise ModelError(
-            f"nothing calls {name}; did you mean {meant[0]}? If not, start its name with _", _line(code)
+            f"nothing calls {name}; did you mean {meant}? If not, start its name with _", _line(code)
         )

@@ -2,6 +2,8 @@
 
 import copy
 import linecache
+import operator
+from functools import reduce
 from typing import Any, ClassVar, Self, TypeVar
 
 from fastq.checks import unknown
@@ -133,7 +135,7 @@ class Model:
 
 
 def declared(model: type, kind: type[Kind]) -> dict[str, Kind]:
-    members = {name: member for base in reversed(model.__mro__) for name, member in vars(base).items()}
+    members = reduce(operator.or_, map(vars, reversed(model.__mro__[:-1])), dict[str, Any]())
     return {name: member for name, member in members.items() if isinstance(member, kind)}
 
 
