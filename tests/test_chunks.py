@@ -6,7 +6,8 @@ from hypothesis import strategies as st
 
 from fastq import Config
 from fastq.request.request import Request
-from fastq.run.chunks import tapering
+from fastq.run.chunks import Chunks, tapering
+from fastq.storage.tiling import size_of
 
 
 @given(
@@ -32,3 +33,10 @@ def test_every_thread_gets_work_and_the_last_chunks_are_small():
         ]
         assert threads < len(sizes) < 8 * threads
         assert max(sizes[-threads:]) < 2**19 / threads / 2
+
+
+def test_the_final_policies_of_a_large_world_do_not_fill_the_memory():
+    config = Config(num_states=5000, protocol="walk", num_trials=2, dtype="float32")
+    recording, reducing = (Request(config, 10**6, **{how: "regret"}) for how in ("record", "reduce"))
+    for chunks in (tapering(recording, 2), Chunks.plan(recording, "cpu"), Chunks.plan(reducing, "cpu")):
+        assert max(map(size_of, chunks)) * 5000 * 3 * 4 <= 2**28

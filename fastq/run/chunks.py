@@ -5,6 +5,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
+import numpy as np
+
+from fastq.engine.evaluation import ASSESSMENTS
+from fastq.engine.recording import POLICY
 from fastq.request.request import Request
 from fastq.storage.tiling import Region, Tiling, box, box_from, size_of
 
@@ -22,6 +26,7 @@ PIECES = 16  # for the workers to share, if the limits allow
 # With measures, chunks are this many times larger, as each call of one costs xarray milliseconds.
 MEASURING_UPDATES, MEASURING_BYTES = 16, 2
 LEAST_STRIDE = 512  # with fewer seeds, pooling their moments would cost as much as finding them
+ROOMY = 8  # times `most_bytes`, which a chunk may take if it has good cause
 TAPER = 0.75  # of a thread's share of the agents that are left, which it takes next
 MOST_VARIANTS = 8  # in a chunk that could do with fewer, because each is a call of its own
 
@@ -46,9 +51,10 @@ class Chunks(Tiling):
                 most_bytes=limits.most_bytes * MEASURING_BYTES,
             )
         updates, size = request.updates_an_agent, _bytes_an_agent(request)
+        most_judged = ROOMY * limits.most_bytes // max(_policy_bytes(request), 1)
 
         def agents_for(share: int) -> int:
-            agents = min(share // updates, limits.most_bytes // size)
+            agents = min(share // updates, limits.most_bytes // size, most_judged)
             agents = max(agents, _fewest_agents(request, limits, size))
             if free_bytes is None:
                 return agents
@@ -69,7 +75,7 @@ class Chunks(Tiling):
         return cls(whole, box(whole, _in_vectors(agents, limits) if agents < whole[-1] else agents), stride)
 
     def bytes_a_chunk(self, request: Request) -> int:
-        return math.prod(self.shape) * _bytes_an_agent(request)
+        return math.prod(self.shape) * (_bytes_an_agent(request) + _policy_bytes(request))
 
 
 def can_taper(request: Request) -> bool:
@@ -86,7 +92,7 @@ def tapering(request: Request, threads: int) -> Iterator[Region]:
     limits, updates, done = LIMITS["cpu"], request.updates_an_agent, 0
     # The agents of a chunk with several variants may be put in order, in room of their own.
     in_place = request.bytes_an_agent(request.record) if len(request.grid.variants) == 1 else 0
-    size = _bytes_an_agent(request) - in_place
+    size = _bytes_an_agent(request) + _policy_bytes(request) - in_place
     most = min(limits.most_updates // updates, limits.most_bytes // size)
     least = limits.least_updates // (updates * _effort(request))
     while left := request.agents - done:
@@ -101,7 +107,9 @@ def tapering(request: Request, threads: int) -> Iterator[Region]:
 
 def _fewest_agents(request: Request, limits: Limits, bytes_each: int) -> int:
     """Enough to fill each variant's vectors, unless they would take far too much memory."""
-    return max(min(limits.least_agents * len(request.grid.variants), 8 * limits.most_bytes // bytes_each), 1)
+    return max(
+        min(limits.least_agents * len(request.grid.variants), ROOMY * limits.most_bytes // bytes_each), 1
+    )
 
 
 def _in_vectors(agents: int, limits: Limits) -> int:
@@ -121,6 +129,14 @@ def _bytes_an_agent(request: Request) -> int:
         agents_sharing = 1 if is_cohort else grid.shape[-1]
         own = 32 * max(each.numbers for each in request.ranges) // agents_sharing
     return request.bytes_an_agent([*request.wanted, *request.measures]) + 256 + own
+
+
+def _policy_bytes(request: Request) -> int:
+    """Of an agent's final policy, where it is written only for the evaluation to read."""
+    if POLICY in request.wanted or {*ASSESSMENTS}.isdisjoint(request.wanted):
+        return 0
+    pairs = max(math.prod(variant.task.shape) for variant in request.grid.variants)
+    return pairs * np.dtype(request.dtype).itemsize
 
 
 def _cells_to_share(request: Request) -> int:

@@ -110,7 +110,7 @@ class Judge:
         paid = rewards[:, self.layer.kind] * (probability / np.where(shares > 0, shares, 1))
         examples, group = distinct_columns(shares.T, len(gammas))
         order = np.argsort(group, kind="stable")
-        found = []
+        found: list[tuple[Array, ...]] = []
         for example, members in zip(examples, np.split(order, np.bincount(group).cumsum()[:-1]), strict=True):
             optima = self._optima_of(shares[example].tobytes())
             reachable = np.tile(optima.reachable, (len(members), 1))

@@ -13,8 +13,6 @@ import xarray as xr
 from fastq.storage import format1
 from fastq.storage.files import GROUP, MANIFEST, UNFINISHED, Damaged, Unfinished, local_path, read_metadata
 from fastq.storage.lazy import Watched, identity_of, lazy, seed_index, writable
-from fastq.storage.matching import check_same as check_same
-from fastq.storage.matching import is_whole as is_whole
 from fastq.storage.provenance import traceable
 from fastq.version import check_format
 
