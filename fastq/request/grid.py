@@ -148,12 +148,12 @@ def _suited(config: Config, axes: Mapping[str, Any]) -> Config:
             raise ValueError(
                 f"model: replaces the config's, so {', '.join(lost)} would do nothing; set that on each model"
             )
+        known = {kind: settable(kind) for kind in set(map(type, models.flat))}
+        of_any = set().union(*known.values())
         for model, name in product(dict.fromkeys(models.flat), axes):
             if name in changes(model):
                 raise ValueError(f"{name}: is swept, so it cannot also be set on the model {model!r}")
-            if name not in settable(type(model)) and any(
-                name in settable(type(each)) for each in models.flat
-            ):
+            if name in of_any and name not in known[type(model)]:
                 raise ValueError(
                     f"{name}: is not a parameter of {type(model).__name__}; sweep each model by itself"
                 )

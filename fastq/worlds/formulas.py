@@ -38,8 +38,9 @@ def _parsed(text: str) -> ast.expr:
     return tree
 
 
-def names_in(text: str) -> set[str]:
-    return {node.id for node in ast.walk(_parsed(text)) if isinstance(node, ast.Name)}
+@lru_cache(maxsize=4096)
+def names_in(text: str) -> frozenset[str]:
+    return frozenset(node.id for node in ast.walk(_parsed(text)) if isinstance(node, ast.Name))
 
 
 def evaluate(text: str, values: Mapping[str, Any]) -> Array:
