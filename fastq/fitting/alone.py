@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 
 from fastq.arrays import Array
+from fastq.fitting.climbing import TOLERANCE
 from fastq.fitting.estimates import DRAWS, Estimates, central, is_narrowed
 from fastq.fitting.problem import Problem
 from fastq.fitting.profiles import profile
 from fastq.fitting.proposals import Proposal, Wide
 from fastq.fitting.sampling import ENOUGH, sample
-from fastq.fitting.search import TOLERANCE, maximise
+from fastq.fitting.search import Search
 from fastq.fitting.space import Objective, Space
 
 NEAR_A_BOUND = 7  # of x: within a thousandth
@@ -20,7 +21,7 @@ WANTED = 4000  # independent draws from each posterior
 
 def maximum_likelihood(problem: Problem, subjects: Array, confidence: float, seed: int) -> Estimates:
     space = problem.space
-    peaks = maximise(problem.log_likelihood, subjects, space, seed)
+    peaks, agree = Search(problem.log_likelihood, space, seed, has_steps=problem.has_steps).maximise(subjects)
     drop = NormalDist().inv_cdf((1 + confidence) / 2) ** 2 / 2
     interval = profile(problem.log_likelihood, subjects, peaks, drop, space.reach)
     x = _onto_bounds(problem.log_likelihood, subjects, peaks.x[:, 0], space)[0]
@@ -28,7 +29,7 @@ def maximum_likelihood(problem: Problem, subjects: Array, confidence: float, see
     is_open = (interval * [-1, 1] > space.edges[1, :, None]) & ~np.isfinite(space.bounds.T)
     interval = np.where(is_open, [-np.inf, np.inf], interval)
     informed: Any = np.isfinite(interval).any(axis=-1) & np.isfinite(space.values(interval)).all(axis=-1)
-    return Estimates(x, interval, informed, peaks.converged)
+    return Estimates(x, interval, informed, converged=np.ones(len(subjects), bool), agreed=agree)
 
 
 def posterior_mode(problem: Problem, subjects: Array, confidence: float, seed: int) -> Estimates:
@@ -37,7 +38,7 @@ def posterior_mode(problem: Problem, subjects: Array, confidence: float, seed: i
     def log_joint(subjects: Array, x: Array, as_stated: bool = True) -> Array:
         return problem.log_likelihood(subjects, x) + space.log_prior(x, as_stated=as_stated)
 
-    peaks = maximise(log_joint, subjects, space, seed)
+    peaks, agree = Search(log_joint, space, seed, has_steps=problem.has_steps).maximise(subjects)
     x, height = _onto_bounds(log_joint, subjects, peaks.x[:, 0], space)
     prior = Wide(space.middle, space.sd)
     start = Proposal.across(prior, len(subjects))
@@ -46,7 +47,8 @@ def posterior_mode(problem: Problem, subjects: Array, confidence: float, seed: i
         x,
         central(posterior.draws, confidence),
         is_narrowed(posterior.draws, space.sd),
-        peaks.converged & (posterior.effective >= ENOUGH),
+        converged=posterior.effective >= ENOUGH,
+        agreed=agree,
         log_evidence=posterior.log_mass,
         log_joint=height,
         draws=posterior.draws[..., :DRAWS],

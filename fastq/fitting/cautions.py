@@ -24,11 +24,13 @@ def cautions_for(problem: Problem, found: Estimates, score: Array) -> Cautions:
     near_fault = _is_near_a_fault(problem, found)
     # As when α falls and β grows together: the fit gains all the way to a bound, and yet not on it.
     tends = sides & np.isfinite(found.x)[..., None]
-    is_sound = found.converged & ~(guesses | near_fault | tends.any(axis=(1, 2)))
+    agreed = np.ones_like(guesses) if found.agreed is None else found.agreed
+    is_sound = found.converged & agreed & ~(guesses | near_fault | tends.any(axis=(1, 2)))
     trusted = found.informed & ~sides.any(axis=-1) & is_sound[:, None]
 
     reasons: list[tuple[Array, str]] = [
         (~found.converged, "the fit did not converge"),
+        (~agreed, "independent searches disagree, so there may be a higher peak"),
         (guesses, "the model does no better than guessing"),
         (near_fault, "the model fails near the estimate"),
     ]

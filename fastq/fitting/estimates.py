@@ -15,8 +15,9 @@ class Estimates(NamedTuple):
     x: Array  # [subject, parameter]; infinite on a bound
     interval: Array  # [subject, parameter, end]
     informed: Array  # [subject, parameter]: whether the choices narrow it down
-    converged: Array
+    converged: Array  # whether the sampling did
     # None where the method has none:
+    agreed: Any = None  # whether the starts of the search did
     log_evidence: Any = None
     log_joint: Any = None
     draws: Any = None  # [subject, parameter, draw]

@@ -10,13 +10,13 @@ from typing import NamedTuple
 import numpy as np
 
 from fastq.arrays import Array
+from fastq.fitting.climbing import NUDGE, climb, derivatives
 from fastq.fitting.estimates import Estimates, joined
 from fastq.fitting.problem import Problem
 from fastq.fitting.proposals import Proposal, Wide
 from fastq.fitting.reweighting import Reweighting
 from fastq.fitting.running import Crew, in_parts
 from fastq.fitting.sampling import ENOUGH, sample
-from fastq.fitting.search import climb, derivatives
 from fastq.fitting.space import PRIOR_SD, log_normal
 
 TYPICAL_SD, LOG_SD_SPREAD = 0.75, 1.0  # the prior of each SD is log-normal, with 95% from 0.1 to 5
@@ -104,7 +104,9 @@ class Hierarchy:
 
     def _covariance_at_mode(self) -> Array:
         """Laplace's, made no wider than the prior, and no narrower in the means than the choices justify."""
-        _, _, (curvature,) = derivatives(self._log_posterior, ONLY, self.mode[None])
+        _, _, (curvature,) = derivatives(
+            self._log_posterior, ONLY, self.mode[None], np.full((1, len(self.mode)), NUDGE)
+        )
         scales = np.outer(self.prior_sds, self.prior_sds)
         sizes, axes = np.linalg.eigh(curvature * scales)
         covariance = (axes / np.maximum(abs(sizes), 1)) @ axes.T * scales

@@ -15,13 +15,17 @@ PROBES, MOST_PROBES = 32, 4096
 
 
 class Problem:
-    """Its `space` leaves out the `free` parameters that have no effect on any choice. Those are `held`."""
+    """Its `space` leaves out the `free` parameters that have no effect on any choice. Those are `held`.
+
+    It `has_steps` if the likelihood is mostly flat in some other parameter, as ε-greedy's is in α.
+    """
 
     def __init__(self, model: Model, choices: Choices, free: Space, crew: Crew) -> None:
         self.replayer, self.subjects = Replayer(model, choices, free.names), np.arange(len(choices.counts))
         self.free, self.space, self.held = free, free, dict[str, float]()
         self.faults: dict[int, Array] = {}  # for a subject, the first x at which the model has failed
-        self.is_held = ~np.any(crew.map(self._matters, in_parts(self.subjects, 256)), axis=0)
+        by_new_value, by_nudge = np.sum(crew.map(self._probe, in_parts(self.subjects, 256)), axis=0)
+        self.is_held, self.has_steps = by_new_value == 0, bool((by_nudge < by_new_value / 4).any())
         self.held = {scale.name: _own_value(model, scale) for scale in compress(free.scales, self.is_held)}
         self.space = Space(compress(free.scales, ~self.is_held))
 
@@ -43,18 +47,24 @@ class Problem:
         values = {name: each.item() for name, each in self.space.named(x[:, None]).items()}
         return self.replayer.fault(subject, values | self.held)
 
-    def _matters(self, subjects: Array) -> Array:
-        """Whether each parameter changes the likelihood of any of these subjects."""
-        rng, count = np.random.default_rng(0), len(self.space)
+    def _probe(self, subjects: Array) -> Array:
+        """For each parameter, how often a new value changes these subjects' likelihood, and a nudge does."""
+        rng = np.random.default_rng(0)
         x, others = self.space.scatter(rng, PROBES), self.space.scatter(rng, PROBES)
         base = self.replay(subjects, x[None])
         for subject in subjects[~np.isfinite(base).any(axis=1)]:
             self._check_possible(subject)
-        changed = np.where(np.eye(count, dtype=bool)[..., None], others, x)
-        alike = [
-            np.allclose(self.replay(subjects, each[None]), base, 1e-12, 0, equal_nan=True) for each in changed
-        ]
-        return ~np.array(alike, bool) | ~np.isfinite(base).any()
+        if not np.isfinite(base).any():
+            return np.ones((2, len(self.space)), int)
+
+        def changes(place: int, to: Array) -> int:
+            moved = x.copy()
+            moved[place] = to[place]
+            return int(
+                (~np.isclose(self.replay(subjects, moved[None]), base, 1e-12, 0, equal_nan=True)).sum()
+            )
+
+        return np.array([[changes(place, to) for place in range(len(x))] for to in (others, x + 1e-3)], int)
 
     def _check_possible(self, subject: int) -> None:
         x = self.space.scatter(np.random.default_rng(0), MOST_PROBES)

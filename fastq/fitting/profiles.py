@@ -6,7 +6,8 @@ They need no Hessian, and hold on a bound or along a ridge, where a standard err
 import numpy as np
 
 from fastq.arrays import Array
-from fastq.fitting.search import Peaks, climb
+from fastq.fitting.climbing import climb
+from fastq.fitting.search import Peaks
 from fastq.fitting.space import NEAREST_X, Objective
 
 PUSHES = np.append(0, np.geomspace(1e-3, 2 * NEAREST_X, 31))  # of x
