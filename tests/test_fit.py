@@ -184,6 +184,23 @@ def test_a_peak_at_the_end_of_a_ridge_is_not_trusted():
     assert on_ridge.sizes["subject"] and not on_ridge.trusted.any() and (on_ridge.beta_high == np.inf).all()
 
 
+def test_a_likelihood_with_steps_is_searched_as_well_as_by_a_fine_grid():
+    model, table = fastq.models.TD(), cohort(np.full(8, 0.4), 3.0, trials=120)
+    grid = {"alpha": np.linspace(0.003, 0.999, 200), "initial_q": np.linspace(-3.01, 3.02, 200)}
+    best = likelihood(model, table, sweep=grid).log_likelihood.max(list(grid))
+    found = fit(model, table, free=list(grid), method="mle")
+    assert (found.log_likelihood >= best - 1e-9).all()
+
+
+def test_searches_that_disagree_are_reported():
+    class Rugged(DeltaRule):
+        def rate(self, step, delta):
+            return 1e5 * self.alpha % 1 * (1e3 * self.alpha % 1) + 1e-3 * self.beta % 1
+
+    found = fit(Rugged(), EACH[0][:40], method="mle")
+    assert "independent searches disagree" in found.warning.item() and not found.trusted.any()
+
+
 @pytest.mark.parametrize("unit", [1e-3, 1e3])
 def test_maximum_likelihood_does_not_depend_on_the_units_of_reward(unit):
     usual, scaled = (
@@ -257,6 +274,7 @@ def test_values_at_which_a_model_fails_are_ruled_out_and_reported():
         ({"priors": {"alpha": stats.uniform(2, 1)}}, "gives no chance"),
         ({"priors": {"alpha": stats.beta(2, 2)}, "method": "mle"}, "would do nothing"),
         ({"by": "site"}, "constant within each subject"),
+        ({"seed": True}, "seed: must be a whole number"),
         ({"confidence": 95}, "between 0 and 1"),
         ({"model": fastq.models.TD(exploration_strategy="greedy")}, "gives no chance to some choice"),
     ],

@@ -16,15 +16,7 @@ from fastq.storage import files
 
 if TYPE_CHECKING:
     from fastq.fitting.analysis import Analysis
-
-# The reader's advice, in the terms of the command line.
-ADVICE = {
-    "outcomes={'win': 1, 'loss': 0}": "--outcomes win=1,loss=0",
-    "columns={'Response': 'choice'}": "--columns Response=choice",
-    "outcomes=[0, 1]": "--outcomes 0,1",
-    "{1: 1, 2: 0}": "1=1,2=0",
-    **{f"{name}=": f"--{name}" for name in ("actions", "states", "outcomes")},
-}
+    from fastq.fitting.reading.errors import Argument
 
 
 def listing(name: str, metavar: str, description: str, **more: Any) -> Any:
@@ -71,9 +63,8 @@ def fit(data: Path, out: Path, by: str | None, **options: Any) -> None:
     if data.resolve() in {(out / name).resolve() for name in report.FILES}:
         raise ValueError(f"{data} would be written over; choose another folder")
     files.claim_folder(out, report.FILES)
-    analysis = Analysis.of(
-        models, choices, bounds=bounds, by=_column(by, list(choices.subjects.coords)), **options
-    )
+    is_pooled = by is not None and by.casefold() == "none"
+    analysis = Analysis.of(models, choices, bounds=bounds, by=False if is_pooled else by, **options)
     report.write_report(analysis, data.name, out)
     _print(analysis)
     click.echo(f"The report is {out / report.REPORT}, and the tables are beside it")
@@ -123,10 +114,7 @@ def _models(names: list[str], free: list[str], fixed: dict[str, str]) -> dict[st
 
     if not names:
         raise click.UsageError("Missing option '--model'.")
-    for name in names:
-        if name.endswith(".py"):
-            raise ValueError(f"--model {name}: name its class too, as in {name}:MyModel")
-    given = {name: naming.as_model(naming.load(name, Path()) if ":" in name else name) for name in names}
+    given = {name: naming.as_model(naming.load(name, Path())) for name in names}
     everyones = {name: each for model in given.values() for name, each in settable(type(model)).items()}
     for name in (*free, *fixed):
         if name not in everyones:
@@ -156,6 +144,7 @@ def _value(declaration: Any, text: str) -> Any:
 
 def _read(data: Path, columns: list[str], actions: list[str], states: list[str], outcomes: list[str]) -> Any:
     from fastq.fitting.reading import cells, read_choices
+    from fastq.fitting.reading.errors import TableError
 
     pays = _pairs("--outcomes", [each if "=" in each else f"{each}={each}" for each in outcomes])
     paid = {code: _number("--outcomes", reward) for code, reward in pays.items()}
@@ -167,14 +156,12 @@ def _read(data: Path, columns: list[str], actions: list[str], states: list[str],
             states=list(map(cells.label, states)) or None,
             outcomes=paid or None,
         )
-    except ValueError as error:
-        pattern = "|".join(map(re.escape, ADVICE))
-        raise ValueError(re.sub(pattern, lambda found: ADVICE[found[0]], str(error))) from None
+    except TableError as error:
+        raise ValueError(error.worded(_as_option)) from None
 
 
-def _column(by: str | None, columns: list[Any]) -> Any:
-    """As the table's headings are matched, whatever their case."""
-    from fastq.fitting.reading.sheet import meaning
-
-    known = {"none": False} | {meaning(name): name for name in columns}
-    return by and known.get(meaning(by), by)
+def _as_option(argument: "Argument") -> str:
+    """In the terms of the command line: `outcomes={'win': 1}` is `--outcomes win=1`."""
+    example = argument.example or ()
+    items = [f"{key}={example[key]}" for key in example] if isinstance(example, dict) else map(str, example)
+    return f"--{argument.name} {','.join(items)}".strip()

@@ -53,14 +53,15 @@ def cautions_for(problem: Problem, found: Estimates, score: Array) -> Cautions:
 def _is_near_a_fault(problem: Problem, found: Estimates) -> Array:
     """Whether the model fails just beyond an interval, which the fault may then have cut short."""
     near = np.zeros(len(problem.subjects), bool)
-    if problem.faults:
-        subjects, reach, count = (
-            np.array(list(problem.faults)),
-            problem.space.reach[..., None],
-            len(problem.space),
-        )
-        x, ends = found.x[subjects, :, None].clip(*reach), found.interval[subjects].clip(*reach)
-        beyond = (ends + np.diff(ends) * [-0.1, 0.1]).clip(*reach)
-        tried = np.where(np.eye(count, dtype=bool).repeat(2, axis=1), np.tile(beyond, count), x)
-        near[subjects] = np.isnan(problem.replay(subjects, tried)).any(axis=1)
+    if not problem.faults:
+        return near
+    subjects, reach, count = (
+        np.array(list(problem.faults)),
+        problem.space.reach[..., None],
+        len(problem.space),
+    )
+    x, ends = found.x[subjects, :, None].clip(*reach), found.interval[subjects].clip(*reach)
+    beyond = (ends + np.diff(ends) * [-0.1, 0.1]).clip(*reach)
+    one_at_a_time = np.where(np.eye(count, dtype=bool).repeat(2, axis=1), np.tile(beyond, count), x)
+    near[subjects] = np.isnan(problem.replay(subjects, one_at_a_time)).any(axis=1)
     return near

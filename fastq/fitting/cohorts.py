@@ -10,6 +10,7 @@ import xarray as xr
 from fastq.arrays import Array
 from fastq.checks import unknown
 from fastq.config import Config
+from fastq.fitting.arguments import check_seed
 from fastq.models.declarations import Parameter
 from fastq.models.model import Model, declared
 from fastq.request.recipes import Draw, values_from
@@ -18,15 +19,9 @@ from fastq.run.simulate import simulate
 
 def labels_for(seed: int) -> range:
     """As many agents as can be needed, far from those of any other seed, and from 0, 1, 2..."""
-    if isinstance(seed, bool) or not isinstance(seed, int | np.integer) or seed < 0:
-        raise ValueError(f"seed: must be a whole number of 0 or more, not {seed!r}")
+    check_seed(seed)
     first = int(np.random.SeedSequence(seed).generate_state(1, np.uint64)[0]) >> 2
     return range(first, first + 2**40)
-
-
-def check_count(name: str, count: Any, least: int) -> None:
-    if isinstance(count, bool) or not isinstance(count, int | np.integer) or not least <= count <= 10**6:
-        raise ValueError(f"{name}: must be a whole number from {least} to 1,000,000, not {count!r}")
 
 
 def config_for(model: Model, task: Any, parameters: Any = None) -> Config:

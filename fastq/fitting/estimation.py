@@ -1,7 +1,6 @@
 """`fit`: each subject's parameters, from their choices."""
 
 from collections.abc import Iterable, Mapping
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -12,11 +11,13 @@ from fastq.arrays import Array
 from fastq.checks import check_confidence, spelling, unknown
 from fastq.fitting import variables
 from fastq.fitting.alone import maximum_likelihood, posterior_mode
+from fastq.fitting.arguments import check_seed
 from fastq.fitting.choices import Choices
 from fastq.fitting.estimates import DRAWS, Estimates, joined
 from fastq.fitting.hierarchy import GROUP_DRAWS, Group, Hierarchy
 from fastq.fitting.problem import Problem
 from fastq.fitting.reading import read_choices
+from fastq.fitting.reading.sheet import meaning
 from fastq.fitting.results import describe, labelled
 from fastq.fitting.running import Crew, in_parts
 from fastq.fitting.space import space_of
@@ -24,7 +25,6 @@ from fastq.models.naming import as_model
 
 METHODS = ("mle", "map", "hierarchical")
 PARAMETERS_A_PART = 64  # of all the subjects that a thread takes at once
-
 LEAST_GROUP = 3  # subjects; a smaller group is more likely a slip than a population
 
 
@@ -116,8 +116,7 @@ def _check(method: str, priors: Any, by: Any, confidence: float, seed: int) -> N
     if by and method != "hierarchical":
         raise ValueError(f"by: would do nothing under method={method!r}, which fits each subject alone")
     check_confidence(confidence)
-    if not (isinstance(seed, Integral) and 0 <= seed < 2**63):
-        raise ValueError(f"seed: must be a whole number of 0 or more, not {seed!r}")
+    check_seed(seed)
 
 
 def _groups(choices: Choices, by: str | bool | None) -> tuple[str, dict[Any, Array]]:
@@ -125,7 +124,9 @@ def _groups(choices: Choices, by: str | bool | None) -> tuple[str, dict[Any, Arr
     columns = [str(name) for name in choices.subjects.coords if name != "subject"]
     if by is False or (by is None and "group" not in columns):
         return "", {"all": np.arange(len(choices.counts))}
-    if (name := next((each for each in columns if spelling(each) == spelling(by or "group")), None)) is None:
+    by_meaning = {meaning(each): each for each in columns}
+    name = str(by) if by in columns else by_meaning.get(meaning(by or "group"))
+    if name is None:
         found = ", ".join(columns) or "none"
         raise ValueError(
             f"by: must be a column that is constant within each subject, not {by!r}; the data have {found}"
@@ -139,7 +140,7 @@ def _groups(choices: Choices, by: str | bool | None) -> tuple[str, dict[Any, Arr
             f"by: the {name} {labels.tolist()[sizes.argmin()]!r} has only the subjects {subjects}, and a "
             f"prior of its own needs {LEAST_GROUP}; mend the label, leave them out, or pool all subjects"
         )
-    return str(name), {label: np.flatnonzero(codes == code) for code, label in enumerate(labels.tolist())}
+    return name, {label: np.flatnonzero(codes == code) for code, label in enumerate(labels.tolist())}
 
 
 def _fit_alone(problem: Problem, method: str, confidence: float, seed: int, crew: Crew) -> Estimates:

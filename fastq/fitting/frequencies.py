@@ -11,6 +11,7 @@ import numpy as np
 from scipy import optimize, special, stats
 
 from fastq.arrays import Array
+from fastq.fitting.sampling import evenly, resample
 
 DRAWS = (2**12, 2**12, 2**13, 2**16)  # in rounds, of which all but the last tune the proposal
 NUMBERS_AT_ONCE = 2**22
@@ -48,7 +49,7 @@ def sample(log_evidence: Array, prior_count: float) -> Frequencies:
         shape = 0.1 * shape + 0.9 * (weights * (x - middle).T) @ (x - middle)
 
     draws = np.exp(logs_of(x)).clip(1e-300)
-    typical = draws[np.searchsorted(weights.cumsum(), (np.arange(DRAWS[0]) + 0.5) / DRAWS[0])]
+    typical = resample(draws.T, weights, evenly(DRAWS[0])).T
     shares = sum((1 / (evidence @ part.T)) @ part for part in _parts(typical, len(evidence)))
     total = special.logsumexp(ratios) - np.log(len(ratios))
     return Frequencies(draws, weights, total, evidence * shares / len(typical))

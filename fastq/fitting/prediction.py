@@ -12,6 +12,7 @@ import xarray as xr
 from fastq.arrays import Array
 from fastq.config import Config
 from fastq.fitting import cohorts
+from fastq.fitting.arguments import check_count
 from fastq.fitting.choices import Choices
 from fastq.fitting.reading import read_choices
 from fastq.fitting.scoring import likelihood
@@ -55,7 +56,7 @@ def predictive_check(
     and a two-sided `p_value`.
     """
     model, choices, seeds = as_model(model), read_choices(data), cohorts.labels_for(seed)
-    cohorts.check_count("draws", draws, 20)
+    check_count("draws", draws, 20)
     values = _parameters_in(fit, model, choices, draws)
     if task is not None:
         replicas = _on_their_own(

@@ -13,12 +13,18 @@ from scipy.special import softmax
 
 from fastq.arrays import Array
 
-BATCH, WIDE_POINTS = 1024, 160
+COMPONENTS = 3  # that move
+MAIN, ROVER, SCOUT = range(COMPONENTS)
+OWN_POINTS, WIDE_POINTS = 288, 160  # in a batch, from each of those and from the wide one
+BATCH = COMPONENTS * OWN_POINTS + WIDE_POINTS
 FREEDOM = 5  # each t's degrees
-COMPONENTS = 3
-ROVER, SCOUT = slice(1, 2), slice(2, 3)  # slices, so that a proposal with one component has neither
 FLATTENING = 0.35  # the scout follows density**0.35 · wide**0.65
 ELITE = 32  # the fewest points that may decide a component's moments
+
+
+def worth(weights: Array) -> Array:
+    """The number of independent draws that points are worth, if their weights have a sum of 1."""
+    return 1 / np.einsum("...k,...k->...", weights, weights)
 
 
 class Wide(NamedTuple):
@@ -54,49 +60,60 @@ class Proposal(NamedTuple):
         covariance = np.tile(np.diag(wide.scale**2), (problems, COMPONENTS, 1, 1))
         return cls(np.tile(centre[..., None], (problems, 1, 1, 1)), covariance)
 
-    def draw(self, some: Array, wide: Wide, rng: np.random.Generator, *, alike: bool) -> Batch:
-        centre, root = self.centre[some], np.linalg.cholesky(self.covariance[some])
-        _, components, count, _ = centre.shape
-        z = rng.standard_normal((1 if alike else len(some), count, BATCH))
-        near, far = z[..., WIDE_POINTS:], z[..., :WIDE_POINTS]
-        near /= np.sqrt(rng.chisquare(FREEDOM, near[:, :1].shape) / FREEDOM)
-        far /= np.sqrt(rng.chisquare(FREEDOM, far.shape) / FREEDOM)
-        x = np.empty((len(some), count, BATCH))
-        x[..., :WIDE_POINTS] = wide.centre[:, None] + wide.scale[:, None] * far
-        x[..., WIDE_POINTS:] = np.concatenate(
-            [centre[:, i] + root[:, i] @ own for i, own in enumerate(np.split(near, components, axis=-1))], -1
+    @classmethod
+    def around(cls, centre: Array, covariance: Array) -> Self:
+        """For one problem, whose moments are roughly known."""
+        return cls(
+            np.tile(centre[:, None], (1, COMPONENTS, 1, 1)), np.tile(covariance, (1, COMPONENTS, 1, 1))
         )
 
-        whitened = np.linalg.inv(root) @ (x[:, None] - centre)
-        logs = np.log1p(np.einsum("pcjm,pcjm->pcm", whitened, whitened) / FREEDOM) * -(FREEDOM + count) / 2
-        logs += _log_peak(count) - np.log(np.linalg.diagonal(root)).sum(axis=-1, keepdims=True)
-        log_wide = wide.log_density(x)
+    def draw(self, some: Array, wide: Wide, rng: np.random.Generator, *, alike: bool) -> Batch:
+        """For `some` problems, which share their random numbers if `alike`."""
+        centre, root = self.centre[some], np.linalg.cholesky(self.covariance[some])
+        count, problems = centre.shape[2], 1 if alike else len(some)
+        x = np.empty((len(some), count, BATCH))
+        far = rng.standard_t(FREEDOM, (problems, count, WIDE_POINTS))
+        x[..., :WIDE_POINTS] = wide.centre[:, None] + wide.scale[:, None] * far
+        for component, own in enumerate(np.split(x[..., WIDE_POINTS:], COMPONENTS, axis=-1)):
+            z = rng.standard_normal((problems, count, OWN_POINTS))
+            z /= np.sqrt(rng.chisquare(FREEDOM, (problems, 1, OWN_POINTS)) / FREEDOM)
+            own[:] = centre[:, component] + root[:, component] @ z
+
+        logs, log_wide = _log_t(x[:, None], centre, root), wide.log_density(x)
         top = np.maximum(logs.max(axis=1), log_wide)
         densities = np.exp(logs - top[:, None]) + 1e-100
         moving = densities.sum(axis=1)
-        mixture = (moving * (BATCH - WIDE_POINTS) / components + np.exp(log_wide - top) * WIDE_POINTS) / BATCH
+        mixture = (OWN_POINTS * moving + WIDE_POINTS * np.exp(log_wide - top)) / BATCH
         return Batch(x, np.log(mixture) + top, log_wide, np.log(densities / moving[:, None]))
 
     def send_rover(self, problem: int, x: Array) -> None:
         self.centre[problem, ROVER] = x[:, None]
-        self.covariance[problem, ROVER] = self.covariance[problem, 0] / 2
+        self.covariance[problem, ROVER] = self.covariance[problem, MAIN] / 2
 
     def adapt(self, some: Array, batch: Batch, log_weights: Array) -> None:
         """Give each component the moments of its share of the weighted points: one step of EM."""
         logs = log_weights[:, None] + batch.log_shares
         flattened = FLATTENING * log_weights + (1 - FLATTENING) * (batch.log_wide - batch.log_density)
-        logs[:, SCOUT] = flattened[:, None]
+        logs[:, SCOUT] = flattened
         weights = softmax(logs, axis=-1)
         # Where a few points would decide, the heaviest count alike.
-        few = (weights**2).sum(axis=-1) > 1 / ELITE
+        few = worth(weights) < ELITE
         cap = np.partition(logs[few], -ELITE)[:, -ELITE, None]
         weights[few] = softmax(np.minimum(logs[few], cap), axis=-1)
         self.centre[some] = centre = batch.x[:, None] @ weights[..., None]
         deviations = batch.x[:, None] - centre
         found = (deviations * weights[:, :, None]) @ deviations.mT
         # The old covariance counts for a few points, which keeps the new one definite.
-        trust = 1 / (1 + 2 * centre.shape[2] * (weights**2).sum(axis=-1)[..., None, None])
+        trust = 1 / (1 + 2 * centre.shape[2] / worth(weights)[..., None, None])
         self.covariance[some] = trust * found + (1 - trust) * self.covariance[some]
+
+
+def _log_t(x: Array, centre: Array, root: Array) -> Array:
+    """The log density of a multivariate t, whose scale matrix has this Cholesky `root`."""
+    count, z = centre.shape[-2], np.linalg.inv(root) @ (x - centre)
+    squares = np.einsum("...jk,...jk->...k", z, z)
+    log_volume = np.log(np.linalg.diagonal(root)).sum(axis=-1, keepdims=True)
+    return _log_peak(count) - log_volume - (FREEDOM + count) / 2 * np.log1p(squares / FREEDOM)
 
 
 def _log_peak(count: int) -> float:

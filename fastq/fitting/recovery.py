@@ -1,6 +1,7 @@
 """Whether a task can tell a model's parameters, or several models, apart: simulate, and fit the result."""
 
 from collections.abc import Mapping
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from fastq.arrays import Array
 from fastq.checks import unknown
 from fastq.config import Config
 from fastq.fitting import cohorts
+from fastq.fitting.arguments import check_count
 from fastq.fitting.choices import Choices
 from fastq.fitting.comparison import CRITERIA, evidence_in
 from fastq.fitting.estimation import fit
@@ -52,7 +54,7 @@ def recover_parameters(
     `correlation` and `rank_correlation` of the estimates with the truth, their `bias` and `rmse`, and the
     intervals' `coverage`. `trade_off` is the correlation between two parameters' errors.
     """
-    cohorts.check_count("subjects", subjects, 3)
+    check_count("subjects", subjects, 3)
     config, seeds = cohorts.config_for(as_model(model), task, parameters), cohorts.labels_for(seed)[:subjects]
     values = cohorts.drawn(config, parameters, seeds)
     choices = _choices_of(config, values, parameters, sweep, seeds, options.get("threads"))
@@ -110,7 +112,7 @@ def recover_models(
     `confusion` is the share of a `simulated` model's subjects that each `fitted` one wins. `inversion` is
     the share of a fitted model's wins that each simulated one supplied. `log_evidence` is by subject.
     """
-    cohorts.check_count("subjects", subjects, 1)
+    check_count("subjects", subjects, 1)
     if criterion not in CRITERIA:
         raise unknown("criterion", criterion, CRITERIA)
     pairs = list(models.values()) if isinstance(models, Mapping) else []
@@ -134,13 +136,11 @@ def recover_models(
 
     is_best = evidence == evidence.max(axis=2, keepdims=True)
     wins = (is_best / is_best.sum(axis=2, keepdims=True)).sum(axis=1)
+    wins_in_all = np.where(wins.any(axis=0), wins.sum(axis=0), np.nan)
     return xr.Dataset(
         {
             "confusion": (("simulated", "fitted"), wins / subjects),
-            "inversion": (
-                ("simulated", "fitted"),
-                wins / np.where(wins.any(axis=0), wins.sum(axis=0), np.nan),
-            ),
+            "inversion": (("simulated", "fitted"), wins / wins_in_all),
             "log_evidence": (("simulated", "subject", "fitted"), evidence),
         },
         {"simulated": list(models), "fitted": list(models), "subject": np.arange(subjects)},
@@ -151,14 +151,17 @@ def recover_models(
 def share_out(options: Mapping[str, Any], free: list[Any]) -> list[dict[str, Any]]:
     """For each model, the options with only the bounds and priors of its free parameters."""
     named = {option: options[option] for option in ("bounds", "priors") if options.get(option)}
-    everyones = list(dict.fromkeys(name for names in free for name in names))
-    for name in {name for given in named.values() for name in given}.difference(everyones):
-        raise unknown("free parameter", name, everyones)
-    return [
-        {**options}
-        | {option: {name: given[name] for name in given if name in names} for option, given in named.items()}
-        for names in free
-    ]
+    everyones = list(dict.fromkeys(chain(*free)))
+    for name in chain(*named.values()):
+        if name not in everyones:
+            raise unknown("free parameter", name, everyones)
+
+    def only(names: Any) -> dict[str, Any]:
+        return {
+            option: {name: given[name] for name in given if name in names} for option, given in named.items()
+        }
+
+    return [{**options, **only(names)} for names in free]
 
 
 def _choices_of(

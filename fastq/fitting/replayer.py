@@ -20,7 +20,7 @@ from fastq.models import naming
 from fastq.models.declarations import Memory
 from fastq.models.model import Model, declared, settings
 from fastq.models.tracing import Form, rules_of
-from fastq.request.request import MAX_NUMBERS
+from fastq.request.models import MAX_NUMBERS
 
 SCORES = {"log_likelihood": None, "fault": "int32", "fault_step": "int32"}  # None is the kernel's own type
 

@@ -105,30 +105,34 @@ def description(analysis: Analysis) -> str:
     choices, steps = analysis.choices, analysis.choices.steps
     trials = np.add.reduceat(steps["begins_trial"], choices.starts[:-1], dtype=int)
     lengths = " to ".join(f"{each:,}" for each in sorted({trials.min(), trials.max()}))
-    rewards = np.unique(steps["reward"])
-    paid = (
-        listed([f"{each:g}" for each in rewards])
-        if len(rewards) < 6
-        else f"from {rewards[0]:g} to {rewards[-1]:g}"
-    )
-    sizes = Counter(np.sort(groups_in(next(iter(analysis.models.values())).fit)).tolist())
-    columns = choices.subjects.drop_vars("subject").coords.items()
-    unused = [
-        str(name) for name, each in columns if 1 < len(set(each.values)) <= min(MOST_GROUPS, len(trials) / 2)
+    sentences = [
+        f"The data were read as {LAYOUTS[choices.layout]}.",
+        f"Subjects: {len(trials):,}, with {lengths} answered trials each.",
+        *_of_groups(analysis),
+        f"Missed trials, which are left out: {choices.missed:,}.",
     ]
-    sentences = {
-        f"The data were read as {LAYOUTS[choices.layout]}.": True,
-        f"Subjects: {len(trials):,}, with {lengths} answered trials each.": True,
-        f"Groups: {listed([f'{group} ({size:,})' for group, size in sizes.items()])}.": len(sizes) > 1,
-        f"All are taken as one group; to divide them by {' or '.join(unused)}, use --by.": len(sizes) == 1
-        and unused,
-        f"Missed trials, which are left out: {choices.missed:,}.": True,
-        f"Choices: {listed(choices.actions)}.": choices.layout != "two_step",
-        f"Rewards: {paid}.": True,
-        f"Drug steps: {steps['drug'].sum():,}.": steps["drug"].any(),
-        "Each block starts afresh.": steps["afresh"].sum() > len(trials),
-    }
-    return " ".join(sentence for sentence, applies in sentences.items() if applies)
+    if choices.layout != "two_step":
+        sentences.append(f"Choices: {listed(choices.actions)}.")
+    if len(rewards := np.unique(steps["reward"])) < 6:
+        sentences.append(f"Rewards: {listed([f'{each:g}' for each in rewards])}.")
+    else:
+        sentences.append(f"Rewards: from {rewards[0]:g} to {rewards[-1]:g}.")
+    if steps["drug"].any():
+        sentences.append(f"Drug steps: {steps['drug'].sum():,}.")
+    if steps["afresh"].sum() > len(trials):
+        sentences.append("Each block starts afresh.")
+    return " ".join(sentences)
+
+
+def _of_groups(analysis: Analysis) -> list[str]:
+    """Their sizes or, if there is only one, any columns that could divide it."""
+    fit = next(iter(analysis.models.values())).fit
+    if len(sizes := Counter(np.sort(groups_in(fit)).tolist())) > 1:
+        return [f"Groups: {listed([f'{group} ({size:,})' for group, size in sizes.items()])}."]
+    most = min(MOST_GROUPS, fit.sizes["subject"] / 2)
+    columns = analysis.choices.subjects.drop_vars("subject").coords
+    names = [str(name) for name, each in columns.items() if 1 < len(set(each.values)) <= most]
+    return [f"All are taken as one group; to divide them by {' or '.join(names)}, use --by."] if names else []
 
 
 def _misses(check: xr.Dataset) -> dict[str, Any]:

@@ -46,11 +46,8 @@ def labelled(
         f"data_{name}" if name in taken else name: column
         for name, column in choices.subjects.variables.items()
     }
-    # Without `fastpath`, xarray imports all of Dask to see whether these are its arrays.
     arrays = {
-        name: xr.Variable(
-            dims, values, {"long_name": LONG_NAMES[name]} if name in LONG_NAMES else None, fastpath=True
-        )
+        name: (dims, values, {"long_name": LONG_NAMES[name]} if name in LONG_NAMES else None)
         for name, (dims, values) in variables.items()
     }
     return xr.Dataset(arrays, columns | dict(coords), attrs)

@@ -15,10 +15,10 @@ from fastq.compiler.kernels import arguments_of, cpu_kernel
 from fastq.engine.cpu import Cpu, addresses
 from fastq.engine.densities import Weighing
 from fastq.fitting.estimates import DRAWS, Estimates, central, half_width, is_narrowed
-from fastq.fitting.proposals import Wide
-from fastq.fitting.sampling import ENOUGH, Sample, resample
+from fastq.fitting.proposals import Wide, worth
+from fastq.fitting.sampling import ENOUGH, Sample, evenly, resample
 
-MIXED, AVERAGED = 128, 512  # draws of η, for a subject's posterior and for their evidence
+MIXED, AVERAGED = 256, 512  # draws of η, for a subject's posterior and for their evidence
 BY_CHANCE = 1.1  # the interim prior's own precision is 0.82 on this measure, and a sample's may stray to this
 
 
@@ -36,8 +36,11 @@ class Reweighting:
         means, log_sds = np.split(padded, 2)
         scales = np.exp(-log_sds) / math.sqrt(2 * math.log(2))
         sums = np.empty((subjects, padded.shape[1]))
-        job = {"draws": self.draws, "offsets": self.offsets, "scales": scales, "shifts": means * scales}
-        job |= {
+        job = {
+            "draws": self.draws,
+            "offsets": self.offsets,
+            "scales": scales,
+            "shifts": means * scales,
             "sums": sums,
             "candidates": padded.shape[1],
             "draws a subject": draws,
@@ -59,28 +62,39 @@ class Reweighting:
 
         Also gives the variance that the draws' luck adds to the log-likelihood, from one η to another.
         """
-        count, draws, effective, noise = self.draws.shape[1], [], [], 0.0
-        for x, worth in zip(self.draws.mT.astype(float), self.effective, strict=True):
-            by_eta = self._weights(x, eta[:, :MIXED])
-            weights = by_eta.mean(axis=0)
-            draws.append(resample(x, weights, (np.arange(count) + 0.5) / count))
-            effective.append(min(1 / (weights**2).sum(), worth))
-            noise += ((by_eta**2).sum() / MIXED - (weights**2).sum()) * (1 + count / max(worth, ENOUGH))
-        posterior, (means, log_sds) = np.array(draws), np.split(eta, 2)
-        newcomers = means + np.exp(log_sds) * ndtri((np.arange(eta.shape[1]) + 0.5) / eta.shape[1])
-        logs = self.log_likelihood(eta[:, :AVERAGED])
-        # The harmonic mean takes the subject's own choices back out of η's posterior. Its terms are capped,
-        # as in Ionides's truncated importance sampling.
-        cap = logsumexp(-logs, axis=1, keepdims=True) - math.log(AVERAGED) / 2
-        terms = np.minimum(-logs, cap)
+        each = [self._posterior(subject, eta[:, :MIXED]) for subject in range(len(self.draws))]
+        posterior, effective, noise = map(np.array, zip(*each, strict=True))
+        means, log_sds = np.split(eta, 2)
+        newcomers = means + np.exp(log_sds) * ndtri(evenly(eta.shape[1]))
         return Estimates(
             x=np.median(posterior, axis=-1),
             interval=central(posterior, confidence),
             informed=is_narrowed(posterior, half_width(newcomers)),
-            converged=np.array(effective) >= ENOUGH,
-            log_evidence=logsumexp(terms + logs, axis=1) - logsumexp(terms, axis=1),
-            draws=posterior[..., np.arange(DRAWS) * count // DRAWS],
-        ), noise
+            converged=effective >= ENOUGH,
+            log_evidence=self._log_evidence(eta[:, :AVERAGED]),
+            draws=posterior[..., np.arange(DRAWS) * posterior.shape[-1] // DRAWS],
+        ), noise.sum()
+
+    def _posterior(self, subject: int, eta: Array) -> tuple[Array, float, float]:
+        """Draws of x with η averaged out, the independent ones that they are worth, and their noise."""
+        x, first_worth = self.draws[subject].T.astype(float), self.effective[subject]
+        by_eta, count = self._weights(x, eta), x.shape[1]
+        weights = by_eta.mean(axis=0)
+        # How far the weights differ between one η and another. The draws were themselves picked by weight,
+        # which adds to their luck.
+        noise = ((1 / worth(by_eta)).mean() - 1 / worth(weights)) * (1 + count / max(first_worth, ENOUGH))
+        return resample(x, weights, evenly(count)), min(float(worth(weights)), first_worth), noise
+
+    def _log_evidence(self, eta: Array) -> Array:
+        """Under the prior that the other subjects give.
+
+        Weighing each η by 1 / p(choices | η) takes the subject's own choices back out of its posterior. Those
+        weights are capped, as in Ionides's truncated importance sampling.
+        """
+        logs = self.log_likelihood(eta)
+        cap = logsumexp(-logs, axis=1, keepdims=True) - math.log(eta.shape[1]) / 2
+        log_weights = np.minimum(-logs, cap)
+        return logsumexp(log_weights + logs, axis=1) - logsumexp(log_weights, axis=1)
 
     def _weights(self, x: Array, eta: Array) -> Array:
         """[η, draw] for one subject: in proportion to normal(x; η) / q(x), and with a sum of 1 for each η."""

@@ -34,7 +34,8 @@ class Pool:
         self.log_sum = self.log_squares = -math.inf  # of Σw and Σw²
 
     def add(self, x: Array, log_weights: Array) -> None:
-        weights = np.exp(log_weights - (top := log_weights.max()))
+        top = log_weights.max()
+        weights = np.exp(log_weights - top)
         self.points.append(x)
         self.log_weights.append(log_weights)
         self.log_sum = np.logaddexp(self.log_sum, top + math.log(weights.sum()))
@@ -81,9 +82,16 @@ def sample(
             pool.add(x, logs)
             if len(pool.points) == 1 and pool.effective < ARRIVED and number < MOST_DROPPED:
                 pools[problem] = Pool()
-        if not len(active := active[[pools[problem].effective < wanted for problem in active]]):
+        active = active[[pools[problem].effective < wanted for problem in active]]
+        if not len(active):
             break
-    return Sample(*map(np.array, zip(*(pool.result(places) for pool in pools), strict=True)))
+    draws, log_mass, effective = zip(*(pool.result(places) for pool in pools), strict=True)
+    return Sample(np.array(draws), np.array(log_mass), np.array(effective))
+
+
+def evenly(count: int) -> Array:
+    """The middles of equal slices from 0 to 1."""
+    return (np.arange(count) + 0.5) / count
 
 
 def resample(x: Array, weights: Array, places: Array) -> Array:

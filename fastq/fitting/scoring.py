@@ -10,7 +10,7 @@ import numpy as np
 import xarray as xr
 
 from fastq.arrays import Array
-from fastq.checks import in_bytes, unknown
+from fastq.checks import unknown
 from fastq.fitting.choices import Choices
 from fastq.fitting.reading import read_choices
 from fastq.fitting.replayer import Replayer
@@ -20,7 +20,6 @@ from fastq.models.declarations import Memory, Option, Parameter
 from fastq.models.model import Model, declared, settable
 from fastq.models.naming import as_model
 from fastq.run import limits
-from fastq.run.simulate import SMALL_BYTES
 
 BY_STEP = {"rpe": ("step",), "log_chance": ("step",), "chances": ("step", "action")}
 STEPS_A_JOB, AGENTS_A_JOB = 2**23, 2**15  # a few milliseconds of work, on numbers that stay in the cache
@@ -70,7 +69,8 @@ def likelihood(
         dim: n for each in axes.values() for dim, n in each.sizes.items()
     }
     dims, shape = tuple(sizes), tuple(sizes.values())
-    _check_memory(math.prod(shape) * sum(map(math.prod, own_shapes.values())) * np.dtype(dtype).itemsize)
+    numbers = math.prod(shape) * sum(map(math.prod, own_shapes.values()))
+    limits.check_memory(numbers * np.dtype(dtype).itemsize, "sweep or record less")
     flat = shape[0], math.prod(shape[1:])
     found = {name: np.empty((math.prod(own), *flat), dtype) for name, own in own_shapes.items()}
     swept = {}
@@ -189,16 +189,10 @@ def _checked(name: str, declaration: Parameter | Option, values: Array) -> Array
     if not values.size:
         raise ValueError(f"{name}: has no values")
     if isinstance(declaration, Parameter) and not declaration.is_switch and values.dtype.kind in "iuf":
-        declaration.check(name, values.min()), declaration.check(name, values.max())
+        for extreme in (values.min(), values.max()):
+            declaration.check(name, extreme)
         return values.astype(float, copy=False)
     checked = [declaration.check(name, value) for value in values.flat]
     if None in checked:
         raise ValueError(f"{name}: cannot hold None")
     return np.reshape(checked, values.shape)
-
-
-def _check_memory(size: int) -> None:
-    if size > SMALL_BYTES and size > (free := limits.free_memory()):
-        raise MemoryError(
-            f"the result takes {in_bytes(size)}, and {in_bytes(free)} of memory is free; sweep or record less"
-        )

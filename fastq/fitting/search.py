@@ -97,7 +97,7 @@ def _together(rounds: list[Peaks]) -> Peaks:
 
 
 def _are_enough(heights: Array) -> Array:
-    """Whether so many starts have found so few peaks that another is unlikely. `heights` are in falling order.
+    """Whether so many starts have found so few peaks that another is unlikely. `heights` are sorted.
 
     If n starts have found w peaks, w·(n − 1) / (n − w − 2) are expected in all (Boender and Rinnooy Kan).
     That is under w + ½ once n is above about 2w².

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from fastq.arrays import Array
-from fastq.fitting import cohorts
+from fastq.fitting.arguments import check_count
 from fastq.fitting.choices import Choices
 from fastq.fitting.reading.layouts import TWO_STEP
 
@@ -39,7 +39,7 @@ class Tally:
         firsts = np.flatnonzero(choices.steps["begins_trial"])
         trial, state = choices.steps["real_trial"][firsts], choices.steps["state"][firsts]
         block = -(-(int(trial.max()) + 1) // BLOCKS) if block is None else block
-        cohorts.check_count("block", block, 1)
+        check_count("block", block, 1)
         named = (
             choices.subjects[by].values if by in choices.subjects.coords else ["all"] * len(choices.counts)
         )

@@ -48,11 +48,12 @@ def as_model(given: Any) -> Model:
         return as_model(given["model"]).replace(**{name: given[name] for name in given if name != "model"})
     if isinstance(given, str):
         known = {name.lower(): kind for name, kind in BUILT_IN.items()}
-        if (given := known.get(spelling(given).replace("_", ""), given)) not in known.values():
+        if (name := spelling(given).replace("_", "")) not in known:
             raise ValueError(
                 f"model: {given!r} is none of {', '.join(BUILT_IN)}; for a class of your own, pass the "
                 'class, or in a study file write model = "my_file.py:MyClass"'
             )
+        given = known[name]
     model = given() if isinstance(given, type) and issubclass(given, Model) else given
     if not isinstance(model, Model):
         raise ValueError(f"model: must be a fastq.Model, such as fastq.models.QLambda(), not {given!r:.60}")
@@ -69,7 +70,14 @@ def check_complete(kind: type[Model]) -> None:
 
 
 def load(reference: str, folder: Path, also: type | tuple[()] = ()) -> Any:
-    """The class that "file.py:Class" names, or an instance of `also`. This runs the file."""
+    """The class that "file.py:Class" names, or an instance of `also`. This runs the file.
+
+    Any other name is given back, as that of a built-in model.
+    """
+    if reference.endswith(".py"):
+        raise ValueError(f"model: {reference} needs the name of its class too, as in {reference}:MyModel")
+    if ":" not in reference:
+        return reference
     file, _, name = reference.rpartition(":")
     if not (path := folder / Path(file).expanduser()).is_file():
         raise ValueError(

@@ -17,21 +17,12 @@ def chronology(sheet: Sheet, owner: Array, task: Task) -> tuple[Array, dict[str,
     if by_step and not answered.all():  # a trial that lacks a step is missed as a whole
         each_trial = combined(block, trial)
         answered = ~np.isin(each_trial, each_trial[~answered])
-    rows = np.flatnonzero(answered)
-    rows = rows[np.argsort(owner[rows], kind="stable")]
+    rows = _in_order(sheet, np.flatnonzero(answered), owner, block, trial, step, task)
 
-    is_next_block = np.diff(owner[rows]).astype(bool) | (np.diff(block[rows]) > 0)
-    is_later = is_next_block | (np.diff(block[rows]) == 0) & goes_on(trial[rows], step[rows])
-    if not is_later.all():
-        _check_no_repeats(sheet, rows, combined(block[rows], trial[rows], step[rows]))
-        _check_can_be_sorted(sheet, rows, ~is_later, block, trial, task)
-        rows = rows[np.lexsort((step[rows], trial[rows], block[rows], owner[rows]))]
-    begins_block, begins_trial = _changes(block[rows]), _changes(trial[rows])
-    afresh, begins_trial = (
-        begins_block if task.restarts else _changes(owner[rows]),
-        begins_block | begins_trial,
-    )
-    count = np.cumsum(begins_trial)
+    begins_block = _changes(block[rows])
+    begins_trial = begins_block | _changes(trial[rows])
+    afresh = begins_block if task.restarts else _changes(owner[rows])
+    trials_so_far = np.cumsum(begins_trial)
     if "trial" in sheet and (task.restarts or "block" not in sheet):
         real = _from_zero(trial, block)[rows]
     else:
@@ -39,10 +30,24 @@ def chronology(sheet: Sheet, owner: Array, task: Task) -> tuple[Array, dict[str,
     return rows, {
         "afresh": afresh,
         "begins_trial": begins_trial,
-        "trial": count - np.maximum.accumulate(count * afresh),
+        "trial": trials_so_far - np.maximum.accumulate(np.where(afresh, trials_so_far, 0)),
         "real_trial": real,
         "table_trial": trial[rows] if "trial" in sheet else real,
     }
+
+
+def _in_order(
+    sheet: Sheet, rows: Array, owner: Array, block: Array, trial: Array, step: Array, task: Task
+) -> Array:
+    """Each subject's rows as the table has them, unless their numbers say otherwise."""
+    rows = rows[np.argsort(owner[rows], kind="stable")]
+    is_next_block = (np.diff(owner[rows]) > 0) | (np.diff(block[rows]) > 0)
+    is_later = is_next_block | ((np.diff(block[rows]) == 0) & goes_on(trial[rows], step[rows]))
+    if is_later.all():
+        return rows
+    _check_no_repeats(sheet, rows, combined(block[rows], trial[rows], step[rows]))
+    _check_can_be_sorted(sheet, rows, ~is_later, block, trial, task)
+    return rows[np.lexsort((step[rows], trial[rows], block[rows], owner[rows]))]
 
 
 def _from_zero(trial: Array, block: Array) -> Array:
@@ -82,12 +87,10 @@ def _changes(values: Array) -> Array:
 def _check_no_repeats(sheet: Sheet, rows: Array, moment: Array) -> None:
     if (again := np.flatnonzero(pd.Index(moment).duplicated())).size:
         first = rows[np.argmax(moment == moment[again[0]])]
-        hint = (
-            "; if the count starts again in each block, name the blocks' column block"
-            if len(again) > 2
-            else ""
-        )
-        raise sheet.slip(rows[again[0]], f"repeats the trial of row {sheet.rows[first]}{hint}")
+        problem = f"repeats the trial of row {sheet.rows[first]}"
+        if len(again) > 2:
+            problem += "; if the count starts again in each block, name the blocks' column block"
+        raise sheet.slip(rows[again[0]], problem)
 
 
 def _check_can_be_sorted(
@@ -102,8 +105,7 @@ def _check_can_be_sorted(
     spans = pd.Series(trial).groupby(block).agg(["min", "max", "nunique"])
     has_gap = (spans["max"] - spans["min"] >= spans["nunique"]).to_numpy()
     needs_blocks_order = "block" in sheet and not task.restarts
-    for place in np.flatnonzero(has_gap[block[after]] | needs_blocks_order):
-        problem = (
-            f"is out of order after row {sheet.rows[before[place]]}, which has trial {trial[before[place]]:g}"
-        )
-        raise sheet.slip(after[place], problem + (", or its block came before" if "block" in sheet else ""))
+    if (is_slip := has_gap[block[after]] | needs_blocks_order).any():
+        row, previous = after[is_slip][0], before[is_slip][0]
+        problem = f"is out of order after row {sheet.rows[previous]}, which has trial {trial[previous]:g}"
+        raise sheet.slip(row, problem, ", or its block came before" if "block" in sheet else "")

@@ -14,26 +14,27 @@ import pandas as pd
 from fastq.arrays import Array
 from fastq.checks import plain
 from fastq.fitting.reading import cells
+from fastq.fitting.reading.errors import Argument, Words
 from fastq.fitting.reading.sheet import Sheet, meaning
 
 Outcomes: TypeAlias = Mapping[Any, float] | Sequence[float] | None
 RARE = 0.05  # of an equal share, below which a label may well be a slip
 ENOUGH = 20  # trials, for what never happens in them to mean something
-OUTCOME_ADVICE = {
-    "empty": "to leave out the trial, empty its choice too",
-    "not a number": "for words, say what each pays, as in outcomes={'win': 1, 'loss': 0}",
-}
 NO_ANSWER = re.compile(
     r"[0.-]|miss.*|time.?out|(too.?)?(late|slow)|no.?(resp|answer|choice).*", re.IGNORECASE
 )
-SAY_ACTIONS = "if the task has it, list the task's choices in actions="
+SAY_ACTIONS = "; if the task has it, list the task's choices in ", Argument("actions")
+SAY_PAY = "; for words, say what each pays, as in ", Argument("outcomes", {"win": 1, "loss": 0})
 SAY_OUTCOMES = (
-    "if that is right, list them in outcomes=, and if not, say there what each pays, as in {1: 1, 2: 0}"
+    "; if that is right, list them in ",
+    Argument("outcomes"),
+    ", and if not, say what each pays, as in ",
+    Argument("outcomes", {1: 1, 2: 0}),
 )
 
 
 def listed(labels: Sequence[Any]) -> str:
-    return ", ".join(map(str, labels[:12])) + " and more" * (len(labels) > 12)
+    return ", ".join(map(str, labels[:12])) + (" and more" if len(labels) > 12 else "")
 
 
 def in_order(labels: Sequence[Any]) -> tuple[Any, ...]:
@@ -44,12 +45,12 @@ def positions(sheet: Sheet, name: str, found: pd.Categorical, known: Sequence[An
     """Each row's place among the known labels, or -1 for a blank."""
     exact = {str(cells.label(each)): place for place, each in enumerate(known)}
     places = {text.casefold(): place for text, place in exact.items()} | exact
-    codes = [places.get(str(each), places.get(str(each).casefold(), -2)) for each in found.categories]
-    if (lacked := (own := np.array([*codes, -1])[found.codes]) == -2).any():
-        problem = (
-            f"{sheet.heading(name)} {found[lacked.argmax()]!r:.40} is not among the task's: {listed(known)}"
-        )
-        raise sheet.slip(lacked, problem)
+    blank, unlisted = -1, -2
+    codes = [places.get(str(each), places.get(str(each).casefold(), unlisted)) for each in found.categories]
+    own = np.array([*codes, blank])[found.codes]
+    if (is_unlisted := own == unlisted).any():
+        cell = f"{sheet.heading(name)} {found[is_unlisted.argmax()]!r:.40}"
+        raise sheet.slip(is_unlisted, f"{cell} is not among the task's: {listed(known)}")
     return own
 
 
@@ -66,18 +67,18 @@ def arms(sheet: Sheet, found: pd.Categorical, reward: Array, owner: Array) -> tu
     labels, heading = list(found.categories), sheet.heading("choice")
 
     def doubt(code: int, problem: str) -> ValueError:
-        return sheet.slip(found.codes == code, f"{heading} {labels[code]!r:.40} {problem}; {SAY_ACTIONS}")
+        return sheet.slip(found.codes == code, f"{heading} {labels[code]!r:.40} {problem}", *SAY_ACTIONS)
 
     if len(labels) < 2:
         only = listed(labels) or "empty"
-        raise sheet.fault(f"{heading} is only ever {only}; list the task's choices in actions=")
-    for code in _rare(found.codes, owner):
-        raise doubt(code, "is too rare to be taken for one of the task's")
-    for code, label in enumerate(labels if len(labels) > 2 and len(found) > ENOUGH else ()):
-        if _may_be_no_answer(
-            label, reward[found.codes == code], reward[(found.codes != code) & (found.codes >= 0)]
-        ):
-            raise doubt(code, "may mark a missed trial, whose choice should be empty")
+        raise sheet.fault(f"{heading} is only ever {only}; list the task's choices in ", Argument("actions"))
+    if rare := _rare(found.codes, owner):
+        raise doubt(rare[0], "is too rare to be taken for one of the task's")
+    if len(labels) > 2 and len(found) > ENOUGH:
+        for code, label in enumerate(labels):
+            is_own = found.codes == code
+            if _may_be_no_answer(label, reward[is_own], reward[~is_own & (found.codes >= 0)]):
+                raise doubt(code, "may mark a missed trial, whose choice should be empty")
     _check_one_coding(sheet, heading, found.codes, labels, owner, SAY_ACTIONS)
 
     if not (numbers := {each for each in labels if isinstance(each, int)}):
@@ -108,9 +109,8 @@ def names(sheet: Sheet, kind: str, columns: Sequence[str], more: Sequence[Any] =
             is_stray = kind == "actions" and count == 1 and len(labels) >= 200 and len(everyone) > 2
             if name not in declared and (is_stray or words[meaning(name)] > 1):
                 problem = f"{sheet.heading(column)} {name!r:.40} looks like a slip, among {listed(everyone)}"
-                raise sheet.slip(
-                    np.asarray(labels == name), f"{problem}; if it is none, list them in {kind}="
-                )
+                advice = "; if it is none, list them in ", Argument(kind)
+                raise sheet.slip(np.asarray(labels == name), problem, *advice)
     return everyone
 
 
@@ -142,11 +142,8 @@ def rewards(sheet: Sheet, answered: Array, owner: Array, outcomes: Outcomes) -> 
     """What the column of outcomes pays: as given, unless `outcomes` translates it."""
     if outcomes is not None:
         return as_told(sheet, answered, outcomes)
-    try:
-        reward = sheet.numbers("outcome", answered)
-    except ValueError as error:
-        advice = (each for ending, each in OUTCOME_ADVICE.items() if str(error).endswith(ending))
-        raise ValueError("; ".join([str(error), *advice])) from None
+    sheet.check_filled("outcome", answered, "; to leave out the trial, empty its choice too")
+    reward = sheet.numbers("outcome", answered, SAY_PAY)
     _check_coding(sheet, np.where(answered, reward, np.nan), owner)
     return reward
 
@@ -165,17 +162,18 @@ def _check_coding(sheet: Sheet, reward: Array, owner: Array) -> None:
         return
     heading, values = sheet.heading("outcome"), [cells.label(each) for each in found.tolist()]
     if {*values} == {1, 2}:
-        problem = f"{heading} is always 1 or 2, which may be codes for a win and a loss; {SAY_OUTCOMES}"
-        raise sheet.slip(reward == 2, problem)
-    if len(rare := _rare(codes, owner)) == len(values) - 2 > 0:
+        problem = f"{heading} is always 1 or 2, which may be codes for a win and a loss"
+        raise sheet.slip(reward == 2, problem, *SAY_OUTCOMES)
+    rare = _rare(codes, owner)
+    if rare and len(values) - len(rare) == 2:
         usual = listed([each for code, each in enumerate(values) if code not in rare])
-        problem = f"{heading} is {values[rare[0]]}, and nearly everywhere else one of {usual}; {SAY_OUTCOMES}"
-        raise sheet.slip(codes == rare[0], problem)
+        problem = f"{heading} is {values[rare[0]]}, and nearly everywhere else one of {usual}"
+        raise sheet.slip(codes == rare[0], problem, *SAY_OUTCOMES)
     _check_one_coding(sheet, heading, codes, values, owner, SAY_OUTCOMES)
 
 
 def _check_one_coding(
-    sheet: Sheet, heading: str, codes: Array, labels: list[Any], owner: Array, advice: str
+    sheet: Sheet, heading: str, codes: Array, labels: list[Any], owner: Array, advice: Sequence[Words]
 ) -> None:
     """Files that were coded in two ways, and then joined, leave each subject with only two of the labels."""
     counts = _counts(codes, owner)
@@ -185,7 +183,7 @@ def _check_one_coding(
         odd, usual = (codes >= 0) & ~is_usual[codes], in_order([*compress(labels, is_usual)])
         own = labels[codes[odd.argmax()]]
         problem = f"{heading} is {own} for this subject, and only {listed(usual)} for others"
-        raise sheet.slip(odd, f"{problem}; {advice}")
+        raise sheet.slip(odd, problem, *advice)
 
 
 def _counts(codes: Array, owner: Array) -> Array:

@@ -5,6 +5,7 @@ import io
 import os
 import re
 from collections.abc import Mapping
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ import numpy as np
 import pandas as pd
 
 from fastq.arrays import Array
+from fastq.fitting.reading.errors import TableError
 from fastq.fitting.reading.layouts import COLUMNS, NAME_THEM
 from fastq.fitting.reading.sheet import Sheet, check_columns, meaning, renamed
 from fastq.storage.files import local_path
@@ -19,6 +21,7 @@ from fastq.storage.files import local_path
 ANY_SPACE = r"\s+"
 SEPARATORS = ("\t", ";", ",", "|", ANY_SPACE)
 TITLE_LINES = 200  # at most, above the header
+FEWEST_COLUMNS = 3  # of any layout, with the subject's
 SPARE = 1  # column, to catch a row that is too long
 
 
@@ -28,7 +31,7 @@ def as_sheet(data: Any, columns: Mapping[str, str]) -> Sheet:
     if isinstance(data, pd.DataFrame):
         return _from_frame(data, "data", columns)
     if not isinstance(data, str | os.PathLike):
-        hint = "; for a simulation, pass fastq.trials(result)" * hasattr(data, "data_vars")
+        hint = "; for a simulation, pass fastq.trials(result)" if hasattr(data, "data_vars") else ""
         raise ValueError(f"data: must be a path or a DataFrame, not a {type(data).__name__}{hint}")
     path, source = local_path("data", data), os.fspath(data)
     if path.suffix.lower() in (".parquet", ".pq"):
@@ -91,20 +94,20 @@ def _is_data(table: pd.DataFrame, headings: list[str], cells: Array) -> Array:
 
 
 def _header(lines: list[str], source: str, columns: Mapping[str, str]) -> tuple[int, str, list[str]]:
-    """The first line with the most known headings, the separator that shows them, and its cells."""
-    best: tuple[tuple[int, int], int, str, list[str]] = ((0, 0), 0, "", [])
-    for number, line in enumerate(lines):
-        for separator in SEPARATORS:
-            headings = _split(line[: csv.field_size_limit()], separator)
-            known = len({meaning(each) for each in renamed(headings, columns)} & COLUMNS)
-            # A title in words may name the columns too, so spaces count only if no other separator serves.
-            if (score := (min(known, 3) * 2 + (separator != ANY_SPACE), known)) > best[0] and known:
-                best = score, number, separator, headings
-    if not best[3]:
-        raise ValueError(
-            f"{source}: found no header, with columns such as subjID, choice and outcome; {NAME_THEM}"
+    """The first line with the most known headings: its number, its separator, and its cells."""
+    header, best = None, (0, False, 0)
+    for (number, line), separator in product(enumerate(lines), SEPARATORS):
+        headings = _split(line[: csv.field_size_limit()], separator)
+        known = len({meaning(each) for each in renamed(headings, columns)} & COLUMNS)
+        # A title in words may name the columns too, so spaces count only if no other separator serves.
+        score = min(known, FEWEST_COLUMNS), separator != ANY_SPACE, known
+        if known and score > best:
+            header, best = (number, separator, headings), score
+    if header is None:
+        raise TableError(
+            f"{source}: found no header, with columns such as subjID, choice and outcome", *NAME_THEM
         )
-    return best[1:]
+    return header
 
 
 def _split(line: str, separator: str) -> list[str]:

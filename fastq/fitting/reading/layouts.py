@@ -10,11 +10,12 @@ import numpy as np
 from fastq.arrays import Array
 from fastq.fitting.reading import cells, codings
 from fastq.fitting.reading.codings import Outcomes, choices_in, positions
+from fastq.fitting.reading.errors import Argument
 from fastq.fitting.reading.sheet import Sheet, meaning
 from fastq.storage.trials import BETWEEN_ACTIONS
 from fastq.worlds.transitions import MAX_ACTIONS, MAX_STATES
 
-NAME_THEM = "to use other names, pass columns={'Response': 'choice'}"
+NAME_THEM = "; to use other names, pass ", Argument("columns", {"Response": "choice"})
 TWO_STEP = ("first", "left", "right"), (0, 1)  # the states and actions of `worlds.two_step`
 
 
@@ -59,7 +60,7 @@ def bandit(sheet: Sheet, owner: Array, told: Told) -> Task:
 
 def iowa(sheet: Sheet, owner: Array, told: Told) -> Task:
     if told.outcomes is not None:
-        raise sheet.fault("outcomes= does not apply to gains and losses")
+        raise sheet.fault(Argument("outcomes"), " does not apply to gains and losses")
     found = choices_in(sheet, "choice")
     answered, actions = found.codes >= 0, tuple(told.actions or codings.decks(found))
     gain, loss = sheet.numbers("gain", answered), sheet.numbers("loss", answered)
@@ -93,9 +94,9 @@ def cbm_two_step(sheet: Sheet, owner: Array, told: Told) -> Task:
     for name, values in found.items():
         doubtful = (values == -1) & (found["state2"] >= 0)
         if doubtful.any() and values.max() < 1 and len(sheet) > codings.ENOUGH:
-            remedy = "pass outcomes=[0, 1]" if name == "outcome" else "add 1 to it"
+            remedy = ("pass ", Argument("outcomes", [0, 1])) if name == "outcome" else ("add 1 to it",)
             problem = f"{sheet.heading(name)} is 0, which marks a missed trial, but is never 2"
-            raise sheet.slip(doubtful, f"{problem}; if it counts from 0, {remedy}")
+            raise sheet.slip(doubtful, f"{problem}; if it counts from 0, ", *remedy)
     answered = np.min(list(found.values()), axis=0) >= 0
     if told.outcomes is None:
         reward = np.where(found["outcome"] == 0, 1.0, 0.0)
@@ -159,7 +160,8 @@ def layout_of(sheet: Sheet) -> Layout:
     nearest = steps if "next_state" in sheet else nearest
     raise sheet.fault(
         f"has no column {' or '.join(lacking[nearest])}; the nearest layout needs "
-        f"{', '.join(LAYOUTS[nearest])}, and the table has {codings.listed(sheet.headings)}; {NAME_THEM}"
+        f"{', '.join(LAYOUTS[nearest])}, and the table has {codings.listed(sheet.headings)}",
+        *NAME_THEM,
     )
 
 
@@ -176,7 +178,9 @@ def _two_steps(
     sheet: Sheet, told: Told, answered: Array, first: Array, side: Array, second: Array, reward: Array
 ) -> Task:
     if told.actions:
-        raise sheet.fault("actions= does not apply to the two-step task, whose choices are fixed")
+        raise sheet.fault(
+            Argument("actions"), " does not apply to the two-step task, whose choices are fixed"
+        )
     opening = {"state": 0, "action": first, "next_state": 1 + side, "reward": 0.0}
     opening |= dict.fromkeys(("terminal", "drug", "natural"), False)
     closing = _last_step(sheet, 1 + side, second, reward, reward > 0)

@@ -11,6 +11,7 @@ import pandas as pd
 from fastq.arrays import Array
 from fastq.checks import plain, unknown
 from fastq.fitting.reading import cells
+from fastq.fitting.reading.errors import TableError, Words
 
 OTHER_NAMES = {
     "subject": ("subjid", "subj", "subjectid", "participant", "participantid", "ppt"),
@@ -77,7 +78,8 @@ class Sheet:
 
     def coded(self, name: str) -> tuple[Array, list[Any]]:
         """Each row's position among the distinct cells. The last of those is None, so -1 is a blank."""
-        first, *others = (place for place, each in enumerate(self.meanings) if each == meaning(name))
+        wanted = meaning(name)
+        first, *others = (place for place, each in enumerate(self.meanings) if each == wanted)
         if first not in self._coded:
             for other in others:
                 if not self.columns[other].astype(object).equals(self.columns[first].astype(object)):
@@ -89,8 +91,18 @@ class Sheet:
             self._coded[first] = codes, [*(cells.tidy(plain(cell)) for cell in distinct.tolist()), None]
         return self._coded[first]
 
-    def read(self, name: str, parse: Callable[[Any], Any], blank: Any, needed: Array | None = None) -> Array:
-        """What `parse` makes of each cell. If only some rows are `needed`, those cannot be blank."""
+    def read(
+        self,
+        name: str,
+        parse: Callable[[Any], Any],
+        blank: Any,
+        needed: Array | None = None,
+        advice: Iterable[Words] = (),
+    ) -> Array:
+        """What `parse` makes of each cell. If only some rows are `needed`, those cannot be blank.
+
+        `advice` is for a cell that `parse` refuses.
+        """
         codes, distinct = self.coded(name)
         is_needed = np.zeros(len(distinct), bool)
         is_needed[codes if needed is None else codes[needed]] = True
@@ -100,11 +112,12 @@ class Sheet:
                 values[code] = None if cell is None else parse(cell)
             except ValueError as error:
                 if is_needed[code]:
-                    raise self.slip(codes == code, f"{self.heading(name)} {cell!r:.40} {error}") from None
-        self._check_filled(name, np.array([value is None for value in values])[codes], needed)
+                    problem = f"{self.heading(name)} {cell!r:.40} {error}"
+                    raise self.slip(codes == code, problem, *advice) from None
+        self.check_filled(name, needed)
         return np.array([blank if value is None else value for value in values])[codes]
 
-    def numbers(self, name: str, needed: Array | None = None) -> Array:
+    def numbers(self, name: str, needed: Array | None = None, advice: Iterable[Words] = ()) -> Array:
         codes, distinct = self.coded(name)
         if cell := cells.with_two_readings(distinct):
             raise self.slip(
@@ -112,7 +125,7 @@ class Sheet:
                 f"{self.heading(name)} {cell!r} could have a decimal mark or one between thousands; "
                 "save the numbers without marks between thousands, or with another number of decimals",
             )
-        return self.read(name, cells.number, np.nan, needed)
+        return self.read(name, cells.number, np.nan, needed, advice)
 
     def labels(self, name: str, needed: Array | None = None, *, exact: bool = False) -> pd.Categorical:
         """In order of appearance. Unless `exact`, each word is spelled as it most often is."""
@@ -120,9 +133,11 @@ class Sheet:
         labels = [None if cell is None else cells.label(cell) for cell in distinct]
         keys = [each.casefold() if isinstance(each, str) and not exact else each for each in labels]
         counts = np.bincount(codes % len(labels), minlength=len(labels))
-        usual = {keys[code]: labels[code] for code in np.argsort(-counts, kind="stable")[::-1]}
+        usual: dict[Any, Any] = {}
+        for code in np.argsort(-counts, kind="stable"):
+            usual.setdefault(keys[code], labels[code])
         merged, found = pd.factorize(np.array([usual[key] for key in keys], object))
-        self._check_filled(name, merged[codes] < 0, needed)
+        self.check_filled(name, needed)
         return pd.Categorical.from_codes(merged[codes], pd.Index(found, dtype=object))
 
     def declared(self, name: str) -> list[Any]:
@@ -131,22 +146,26 @@ class Sheet:
         listed = column.cat.categories.tolist() if column.dtype == "category" and not self.is_text else []
         return [cells.label(cell) for cell in map(cells.tidy, listed) if cell is not None]
 
-    def _check_filled(self, name: str, is_blank: Array, needed: Array | None) -> None:
-        if needed is not None and (is_blank & needed).any():
-            raise self.slip(is_blank & needed, f"{self.heading(name)} is empty")
+    def check_filled(self, name: str, needed: Array | None, *advice: Words) -> None:
+        codes, distinct = self.coded(name)
+        is_blank = np.array([cell is None for cell in distinct])
+        if needed is not None and (lacking := is_blank[codes] & needed).any():
+            raise self.slip(lacking, f"{self.heading(name)} is empty", *advice)
 
-    def fault(self, problem: str) -> ValueError:
-        return ValueError(f"{self.source}: {problem}")
+    def fault(self, *problem: Words) -> TableError:
+        return TableError(f"{self.source}: ", *problem)
 
-    def slip(self, where: Array | int, problem: str) -> ValueError:
+    def slip(self, where: Array | int, *problem: Words) -> TableError:
         """An error at one row, or at the first of those in a mask."""
         rows = np.flatnonzero(where) if np.ndim(where) else [where]
         known = (name for name in ("subject", "seed", "block", "trial") if name in self)
-        values = {name: self.column(name).iloc[rows[0]] for name in known}
-        hints = [f"{name} {cell:.40}" for name, value in values.items() if (cell := cells.tidy(str(value)))]
-        place = f"row {self.rows[rows[0]]}" + f" ({', '.join(hints)})" * bool(hints)
-        more = f" and {len(rows) - 1:,} more" * (len(rows) > 1)
-        return ValueError(f"{self.source}, {place}{more}: {problem}")
+        values = {name: cells.tidy(str(self.column(name).iloc[rows[0]])) for name in known}
+        place = f"row {self.rows[rows[0]]}"
+        if hints := [f"{name} {value:.40}" for name, value in values.items() if value]:
+            place += f" ({', '.join(hints)})"
+        if len(rows) > 1:
+            place += f" and {len(rows) - 1:,} more"
+        return TableError(f"{self.source}, {place}: ", *problem)
 
 
 def _factorized(column: pd.Series) -> tuple[Array, pd.Index]:

@@ -22,7 +22,7 @@ def owners(sheet: Sheet, others: Collection[str]) -> tuple[Array, Array]:
     """Each row's subject, by position, and the subjects' labels. `others` are the columns of no layout."""
     name = "subject" if "subject" in sheet else "seed"
     if name not in sheet:
-        raise sheet.fault(f"has no column subjID among {listed(sheet.headings)}; {NAME_THEM}")
+        raise sheet.fault(f"has no column subjID among {listed(sheet.headings)}", *NAME_THEM)
     found, exact = sheet.labels(name, sheet.every_row), sheet.labels(name, exact=True)
     if "trial" not in sheet and len(exact.categories) > len(found.categories):
         problem = "the subject's name differs from another only in case; spell them alike, or tell them apart"
