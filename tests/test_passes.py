@@ -59,6 +59,16 @@ def test_every_lane_agrees_with_python(protocol, states, actions, outcomes):
         np.testing.assert_allclose(found[name], expected[name], rtol=1e-9, atol=1e-12, err_msg=name)
 
 
+@pytest.mark.parametrize(("actions", "learner"), [(3, "sarsa"), (14, "q_learning")])
+def test_an_action_chosen_early_in_an_unrolled_world(actions, learner):
+    config = Config(world=random_world(1, actions, 1), learner=learner, num_trials=4, steps_per_trial=6)
+    found, expected = (
+        fastq.simulate(config.replace(dtype="float64"), seeds=3, record="q", device=device)
+        for device in ("cpu", "python")
+    )
+    np.testing.assert_allclose(found.q, expected.q, rtol=1e-9)
+
+
 class Cooling(fastq.Model):
     """Its β falls below 0 in trial `life`, which is known before any step of that trial."""
 

@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from fastq.arrays import Array
-from fastq.compiler.lanes import Choice, Value, in_lanes, is_wide, pick
+from fastq.compiler.lanes import Choice, Value, in_lanes, is_wide, one_of, pick
 from fastq.compiler.memory import Pointer
 from fastq.engine import draws
 
@@ -84,6 +84,7 @@ class Task(NamedTuple):
             found, masks = draws.search(thresholds, first, self.outcomes, drawn())
             edge = found - first + edge if self.is_indirect else found
         if self.records is not None:
+            edge = one_of(edge, len(self.records))
             return edge.map(self.records.__getitem__) if isinstance(edge, Choice) else self.records[edge]
         if is_wide(state) or isinstance(edge, Choice):
             return _picked(tables["records"], edge, masks, self.edges)
