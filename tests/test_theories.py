@@ -218,7 +218,7 @@ def test_a_column_of_one_s_own_from_the_command_line(cli):
         (["--experiment", "sacharin"], "did you mean 'saccharin'"),
         (["--model", "TD"], "a column already; add --alone"),
         (["--model", "QLambda", "--model", "QLambda"], "two columns are called 'QLambda'"),
-        (["--model", "mine.py"], "also name the class"),
+        (["--model", "mine.py"], "needs the name of its class"),
         (["--alone"], "add a --model"),
         (["--out", "."], "report.html was not made by fastq"),
     ],

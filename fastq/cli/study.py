@@ -94,7 +94,7 @@ class _Files:
 
     def __init__(self, folder: Path) -> None:
         self.folder, self.defined = folder, dict[str, dict[str, Any]]()
-        self.model = cache(lambda name: naming.load(name, folder) if ":" in name else name)
+        self.model = cache(lambda name: naming.load(name, folder))
 
     def function(self, reference: str) -> Callable[..., Any]:
         file, _, name = reference.rpartition(":")

@@ -37,9 +37,7 @@ def theories(
 
     if alone and not models:
         raise ValueError("--alone leaves nothing to run; add a --model")
-    for file in [each for each in models if each.endswith(".py")]:
-        raise ValueError(f"--model {file}: also name the class, as in {file}:MyClass")
-    added = [naming.load(each, Path(), also=Theory) if ":" in each else each for each in models]
+    added = [naming.load(each, Path(), also=Theory) for each in models]
     columns = [] if alone else list(PUBLISHED)
     for given, each in zip(models, added, strict=True):
         theory = each if isinstance(each, Theory) else Theory(each)
