@@ -18,7 +18,6 @@ from fastq.request import measures as measuring
 from fastq.request.grid import Grid
 from fastq.request.in_force import values_in_force
 from fastq.request.measures import MeasureError
-from fastq.request.models import MAX_NUMBERS as MAX_NUMBERS
 from fastq.request.models import describe_models, rules_by_variant
 from fastq.request.plain import phase_spans, plain_axis, plain_values
 from fastq.request.precision import enough_precision

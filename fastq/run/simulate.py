@@ -19,7 +19,6 @@ from fastq.request.request import Request
 from fastq.run import limits
 from fastq.run.chunks import Chunks
 from fastq.run.in_memory import fill_memory
-from fastq.run.limits import SMALL_BYTES  # noqa: F401
 from fastq.run.sampling import try_measures
 from fastq.run.workers import Cluster, Threads, Workers
 from fastq.storage.provenance import describe
