@@ -12,7 +12,7 @@ import numpy as np
 
 import fastq
 from bench import experiments as manual
-from bench.measure import Rows, best, duration, race, seconds
+from bench.measure import Rows, best, duration, fill_seconds, race, seconds
 from bench.peers.workload import UPDATES_PER_AGENT
 from bench.races import AGENTS, workload
 from fastq import Config, Drift, worlds
@@ -134,38 +134,31 @@ def behaviour() -> Rows:
     """What behaviour and drift cost
 
     The time that each adds to Boltzmann agents with `record=["q_final"]` in float32. Best of 8 runs, or of 2
-    for the last column.
+    for the last column. Beside the two counts is what NumPy takes to fill an array of their size.
     """
     usual = {"exploration_strategy": "boltzmann", "dtype": "float32"}
+    box, bandit = (Config(world=world, **usual) for world in (worlds.seek_take(), worlds.bandit()))
     tasks = {
-        "The seek-take box, 100 steps a trial": (
-            Config(world=worlds.seek_take(), **usual),
-            "delivery",
-            2**14,
-        ),
+        "The seek-take box, 100 steps a trial": (box, "delivery", 2**14),
         "A walk on the chain, 100 steps a trial": (Config(protocol="walk", **usual), "alpha", 2**13),
         "A sweep of the chain, 10 steps a trial": (Config(**usual), "alpha", 2**18),
-        "A bandit, 1 step a trial": (Config(world=worlds.bandit(), **usual), "p_0", 2**19),
+        "A bandit, 1 step a trial": (bandit, "p_0", 2**19),
     }
     rows = []
     for name, (config, field, seeds) in tasks.items():
         plain = partial(fastq.simulate, config, seeds=seeds, record=["q_final"])
         drift = partial(Drift, 0.02, low=0.05, high=1)
-        own = {
-            field: fastq.simulate(config, seeds=seeds, sweep={field: drift(walks="seed")}, record="steps")[
-                field
-            ]
-        }
         runners = {
             "plain": plain,
-            "`choices` and `doses`": partial(plain, record=["q_final", "choices", "doses"]),
+            "counts": partial(plain, record=["q_final", "choices", "doses"]),
             "One drift for all": partial(plain, sweep={field: drift()}),
             "16 drifts": partial(plain, seeds=seeds // 16, sweep={field: drift(walks=16)}),
         }
-        times = race(runners, 4) | {"A drift for each agent": best(partial(plain, sweep=own), 2)}
-        base = times.pop("plain")
-        rows.append(
-            {"": name, "Time": duration(base)}
-            | {case: f"{time / base - 1:+,.0%}" for case, time in times.items()}
-        )
+        times = race(runners, 4)
+        times["A drift for each agent"] = best(partial(plain, sweep={field: drift(walks="seed")}), 2)
+        base, counts = times.pop("plain"), times.pop("counts")
+        fill = fill_seconds(plain(record=["choices", "doses"]).nbytes)
+        row = {"": name, "Time": duration(base)}
+        row["`choices` and `doses`"] = f"{counts / base - 1:+,.0%} (fill {fill / base:+,.0%})"
+        rows.append(row | {case: f"{time / base - 1:+,.0%}" for case, time in times.items()})
     return rows
