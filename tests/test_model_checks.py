@@ -10,6 +10,7 @@ from scipy import special, stats
 
 import fastq
 from fastq import fitting, plot
+from fastq.fitting import stepwise
 from fastq.models import DeltaRule, FixedBias, Hybrid
 
 TASK = fastq.Config(model=DeltaRule(), world=fastq.worlds.bandit(), num_trials=120)
@@ -165,12 +166,13 @@ def test_a_predictive_check_passes_the_true_model_and_fails_another(result, data
     assert wrong.stay.sel(after="win", statistic="p_value") < 0.01
 
 
-def test_replicas_meet_their_own_subjects_schedules(data, fit):
+@pytest.mark.parametrize("task", [TASK, TASK.replace(num_trials=10)], ids=["long enough", "lengthened"])
+def test_replicas_meet_their_own_subjects_schedules(data, fit, task):
     ragged = data[(data.subjID == 0) | (data.trial < 60)].assign(group=np.minimum(data.subjID, 1))
     first_pays = xr.DataArray(np.ones(120), dims="trial") * (fit.subject == 0)
     sweep = {"p_0": first_pays[:, ::-1], "p_1": 1 - first_pays}
     own = fastq.fit(DeltaRule(), ragged, method="map")
-    check = fitting.predictive_check(DeltaRule(), ragged, own, task=TASK, sweep=sweep, block=30)
+    check = fitting.predictive_check(DeltaRule(), ragged, own, task=task, sweep=sweep, block=30)
     first = check.choices.sel(action=0, statistic="mean").values
     assert first[0, 1:].min() > 0.8 and first[1, 1] < 0.2 and np.isnan(first[1, 2:]).all()
     assert plot.predictions(check).shape == (2, 2)
@@ -180,6 +182,20 @@ def test_replicas_meet_their_own_subjects_schedules(data, fit):
         fitting.predictive_check(DeltaRule(), ragged, fit)
     with pytest.raises(ValueError, match=r"the fit is of DeltaRule\(\), not FixedBias"):
         fitting.predictive_check(FixedBias(), data, fit)
+
+
+def test_sessions_of_unequal_length_keep_their_own_steps(data, fit):
+    ragged = fitting.read_choices(data[data.trial < 120 // (1 + data.subjID % 5)])
+    found = stepwise.along_the_path(DeltaRule(), ragged, {name: fit[name].values for name in RANGES})
+    padded = fastq.likelihood(DeltaRule(), ragged, sweep=fit, record="rpe")
+    is_step = padded.row.values >= 0
+    np.testing.assert_array_equal(found["rpe"], padded.rpe.values[is_step])
+    np.testing.assert_allclose(found["q"], ragged.steps["reward"] - found["rpe"], atol=1e-12)
+
+    best = fastq.fit(DeltaRule(), ragged, method="mle")
+    chances = fastq.likelihood(DeltaRule(), ragged, sweep=best, record="chances").chances
+    shares = fitting.predictive_check(DeltaRule(), ragged, best, block=1, draws=400).choices
+    np.testing.assert_allclose(shares.sel(statistic="mean")[0], chances.mean("subject"), atol=0.06)
 
 
 def test_missed_trials_do_not_shift_a_schedule(data):

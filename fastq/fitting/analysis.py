@@ -8,15 +8,14 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from fastq.fitting import stepwise
 from fastq.fitting.choices import Choices
 from fastq.fitting.comparison import compare_models
 from fastq.fitting.estimation import fit
 from fastq.fitting.groups import compare_groups
 from fastq.fitting.prediction import predictive_check
 from fastq.fitting.recovery import share_out
-from fastq.fitting.scoring import likelihood
-from fastq.models.declarations import Memory
-from fastq.models.model import Model, declared
+from fastq.models.model import Model
 from fastq.plot.fits import groups_in
 
 SCORES = ["log_likelihood", "log_evidence", "aic", "bic"]
@@ -77,25 +76,18 @@ class Fitted:
         return table[["share_of", "group", "trial", "action", "after", *check["statistic"].values]]
 
     def steps(self) -> pd.DataFrame:
-        """Each step at the subject's estimates. A memory is read at the step's own state and action."""
-        choices, steps, owner = self.choices, self.choices.steps, self.choices.owners
-        memories = [
-            name
-            for name, each in declared(type(self.model), Memory).items()
-            if each.recorded and name[0] != "_"
-        ]
-        found = likelihood(self.model, choices, sweep=self.fit, record=["log_chance", "rpe", *memories])
-        places = steps | {"subject": owner, "step": np.arange(len(owner)) - choices.starts[owner]}
+        """Each step at the subject's estimates."""
+        choices, steps = self.choices, self.choices.steps
         columns = {
-            "subject": found["subject"].values[owner],
+            "subject": choices.subjects["subject"].values[choices.owners],
             "row": steps["row"],
             "trial": steps["table_trial"],
+            "state": np.array(choices.states, object)[steps["state"]],
+            "action": np.array(choices.actions, object)[steps["action"]],
+            "reward": steps["reward"],
         }
-        columns |= {"state": np.array(choices.states, object)[steps["state"]]}
-        columns |= {"action": np.array(choices.actions, object)[steps["action"]], "reward": steps["reward"]}
-        for name in ("log_chance", "rpe", *memories):
-            columns[name] = found[name].values[tuple(places[str(dim)] for dim in found[name].dims)]
-        return pd.DataFrame(columns)
+        estimates = {name: self.fit[name].values for name in self.fit["parameter"].values.tolist()}
+        return pd.DataFrame(columns | stepwise.along_the_path(self.model, choices, estimates))
 
     def totals(self) -> pd.DataFrame:
         sums = {name: self.fit[name].sum().item() for name in SCORES}

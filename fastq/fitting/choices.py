@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -44,7 +45,7 @@ class Choices:
     layout: str
     missed: int = 0
 
-    @property
+    @cached_property
     def counts(self) -> Array:
         """Each subject's number of steps."""
         return np.diff(self.starts)

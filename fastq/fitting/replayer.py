@@ -32,10 +32,10 @@ class Replayer:
         choices: Choices,
         varied: Collection[str],
         real: str = "float64",
-        record: Mapping[str, int] = {},
+        record: Collection[str] = (),
     ) -> None:
-        """`varied` names the parameters that candidates set. `record` has each output's numbers an agent."""
-        self.model, self.choices, self.real, self.record = model, choices, real, record
+        """`varied` names the parameters that candidates set. `record` names outputs beside the scores."""
+        self.model, self.choices, self.real = model, choices, real
         kind, shape = type(model), choices.available.shape
         naming.check_complete(kind)
         remembered = sum(math.prod(each.shape(*shape)) for each in declared(kind, Memory).values())
@@ -69,44 +69,50 @@ class Replayer:
         tables = steps | {"available": choices.available, "shared": shared}
         self._tables = {name: np.ascontiguousarray(table) for name, table in tables.items()}
         # Compile now, so that no thread has to.
-        job = self._job(np.empty(0, int), 0, dict.fromkeys(varied, np.ones((1, 1), bool)))
+        job = self._job(np.empty(0, int), 0, {}, dict.fromkeys(record, 1))
         self._kernel = cpu_kernel(self.spec, arguments_of(job))
 
-    def run(self, subjects: Array, values: Mapping[str, Array]) -> dict[str, Array]:
+    def run(
+        self, subjects: Array, values: Mapping[str, Array], columns: Mapping[str, int] = {}
+    ) -> dict[str, Array]:
         """Each output as [column, subject, candidate], from values that broadcast to [subject, candidate].
 
+        `columns` has the room that each recorded output needs.
         A candidate that meets a fault has a log-likelihood of NaN.
         """
         candidates = max((each.shape[-1] for each in values.values()), default=1)
-        job = self._job(subjects, candidates, values)
+        job = self._job(subjects, candidates, values, columns)
         memory = aligned(self._rows * self.spec.shape.stride, self.real)
         self._kernel(memory, addresses(job), 0, len(subjects))
         return {name: job[f"{name} out"] for name in self.spec.outputs}
 
-    def _job(self, subjects: Array, candidates: int, values: Mapping[str, Array]) -> dict[str, Any]:
+    def _job(
+        self, subjects: Array, candidates: int, values: Mapping[str, Array], columns: Mapping[str, int]
+    ) -> dict[str, Any]:
         shape, agents = (len(subjects), candidates), len(subjects) * candidates
         own = np.zeros((len(self._varying), agents + self.spec.shape.agents), self.real)
-        with np.errstate(all="ignore"):
-            numbers = (
-                graph.evaluate(self._varying, {**self._settings, **values}.__getitem__) if agents else []
-            )
-            for row, number in enumerate(numbers):
-                own[row, :agents].reshape(shape)[...] = number
+        if agents:
+            with np.errstate(all="ignore"):
+                numbers = graph.evaluate(self._varying, {**self._settings, **values}.__getitem__)
+                for row, number in enumerate(numbers):
+                    own[row, :agents].reshape(shape)[...] = number
         job: dict[str, Any] = self._tables | {
             "own": own,
             "own stride": own.shape[1],
             "candidates": candidates,
+            "first step": self.choices.starts[subjects],
+            "end step": self.choices.starts[subjects + 1],
         }
-        job |= {"first step": self.choices.starts[subjects], "end step": self.choices.starts[subjects + 1]}
         outputs = {name: np.empty((1, *shape), dtype or self.real) for name, dtype in SCORES.items()}
-        outputs |= {name: np.full((size, *shape), np.nan, self.real) for name, size in self.record.items()}
+        outputs |= {name: np.full((size, *shape), np.nan, self.real) for name, size in columns.items()}
         for name, output in outputs.items():
             job |= {f"{name} out": output, f"{name} stride": agents}
         return job
 
-    def fault(self, subject: int, values: Mapping[str, Any]) -> Exception:
+    def fault(self, subject: int, values: Mapping[str, Any], columns: Mapping[str, int] = {}) -> Exception:
         """The error that says why these values gave this subject no likelihood."""
-        found = self.run(np.array([subject]), {name: np.full((1, 1), each) for name, each in values.items()})
+        candidate = {name: np.full((1, 1), each) for name, each in values.items()}
+        found = self.run(np.array([subject]), candidate, columns)
         check, step = found["fault"].item(), self.choices.starts[subject] + found["fault_step"].item()
         given = "".join(f", {name} = {value:.6g}" for name, value in values.items())
         who = f"subject {self.choices.subjects['subject'].values[subject]}"

@@ -79,7 +79,7 @@ class Reweighting:
         """Draws of x with η averaged out, the independent ones that they are worth, and their noise."""
         x, first_worth = self.draws[subject].T.astype(float), self.effective[subject]
         by_eta, count = self._weights(x, eta), x.shape[1]
-        weights = by_eta.mean(axis=0)
+        weights = by_eta.mean(axis=0, dtype=float)
         # How far the weights differ between one η and another. The draws were themselves picked by weight,
         # which adds to their luck.
         noise = ((1 / worth(by_eta)).mean() - 1 / worth(weights)) * (1 + count / max(first_worth, ENOUGH))
@@ -99,7 +99,11 @@ class Reweighting:
     def _weights(self, x: Array, eta: Array) -> Array:
         """[η, draw] for one subject: in proportion to normal(x; η) / q(x), and with a sum of 1 for each η."""
         means, log_sds = np.split(eta, 2)
-        precisions = np.exp(-2 * log_sds)
-        # A log density is linear in x and x². With `@`, BLAS would start threads that fight with ours.
-        logs = np.einsum("je,jk->ek", np.vstack([means * precisions, -precisions / 2]), np.vstack([x, x * x]))
-        return softmax(logs - self.interim.log_density(x), axis=1)
+        precisions, centre = np.exp(-2 * log_sds), self.interim.centre[:, None]
+        # A log density is linear in x and x². Measured from the centre, those lose little in float32.
+        factors = np.vstack(
+            [(means - centre) * precisions, -precisions / 2, -np.ones(eta.shape[1])], dtype=np.float32
+        )
+        terms = np.vstack([x - centre, (x - centre) ** 2, self.interim.log_density(x)], dtype=np.float32)
+        # With `@`, BLAS would start threads that fight with ours.
+        return softmax(np.einsum("je,jk->ek", factors, terms), axis=1)

@@ -66,7 +66,7 @@ def sample(
     If `alike`, every problem meets the same random numbers, so that none depends on the others.
     """
     rng, active = np.random.default_rng(seed), np.arange(len(problems))
-    places = (rng.permutation(wanted) + rng.random()) / wanted
+    order, places = rng.permutation(wanted), (np.arange(wanted) + rng.random()) / wanted
     pools = [Pool() for _ in problems]
     for number in range(MOST_BATCHES):
         batch = proposal.draw(active, wide, rng, alike=alike)
@@ -86,7 +86,7 @@ def sample(
         if not len(active):
             break
     draws, log_mass, effective = zip(*(pool.result(places) for pool in pools), strict=True)
-    return Sample(np.array(draws), np.array(log_mass), np.array(effective))
+    return Sample(np.array(draws)[..., order], np.array(log_mass), np.array(effective))
 
 
 def evenly(count: int) -> Array:

@@ -111,7 +111,7 @@ def _fill(
         if not (mask := at(wanted, part)).any():
             return
         values = {name: at(each, part) for name, each in numbers.items()}
-        outputs = replayer.run(np.arange(subjects)[part[0]], values)
+        outputs = replayer.run(np.arange(subjects)[part[0]], values, record)
         for name, output in found.items():
             np.copyto(output[:, *part], outputs[name], where=mask)
 
@@ -124,9 +124,8 @@ def _fill(
         crew.map(partial(run, replayer, wanted), parts)
         if (failed := np.isnan(scores[0]) & wanted).any():
             subject, candidate = np.argwhere(failed)[0]
-            raise replayer.fault(
-                subject, {name: each[subject % len(each), candidate] for name, each in numbers.items()}
-            )
+            values = {name: each[subject % len(each), candidate] for name, each in numbers.items()}
+            raise replayer.fault(subject, values, record)
 
 
 def _without_unavailable(values: Array, dims: tuple[str, ...], choices: Choices) -> Array:
