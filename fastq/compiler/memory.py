@@ -34,6 +34,8 @@ LINE = 64  # bytes
 MOST_REGISTERS, MOST_SELECTS = 4, 8  # for a lookup; past these, a gather is faster
 PADDING = MOST_REGISTERS * 16  # entries that may be read, and dropped, past a table's end
 
+FOR_READING = (0, 2, 1)  # to `llvm.prefetch`: a read, of data, into the L2 cache
+
 
 class _WholeStore(ir.StoreInstr):
     """LLVM would mask the lanes that keep their value, and the next load would wait for a masked store."""
@@ -124,6 +126,13 @@ class Pointer:
     def _lane_address(self, offset: ir.Value) -> ir.Value:
         builder = self.code.builder
         return builder.gep(self.address, [builder.zext(offset, ELEMENTS["int64"])], inbounds=True)
+
+    def prefetch(self, index: Value) -> None:
+        """Ask for the line at each lane's index to be brought into the cache."""
+        if is_wide(index):
+            for (at,) in self._lane_by_lane(index):
+                line = self.code.builder.bitcast(self._lane_address(at), ELEMENTS["int8"].as_pointer())
+                self.code.call("llvm.prefetch.p0", ir.VoidType(), line, *map(INT32, FOR_READING))
 
     def poll(self) -> Lanes:
         """The first entry, read each time anew, since another thread may change it."""

@@ -1,5 +1,6 @@
 """Means and standard deviations over seeds, in float64, from segments that can be pooled."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
@@ -16,7 +17,7 @@ from fastq.engine.blocks import Shape
 
 # Moments are arrays whose first axis has the count, the mean and the sum of squares. NaN is left out.
 SEGMENT = 512  # seeds that are summed together: few enough to stay in cache for a second pass
-Counted = list[tuple[Value, Value]]  # values, each with whether it counts
+Reader = Callable[[int], AbstractContextManager[list[Lanes]]]  # opens the first reading, or the second
 
 
 def segments_of(columns: int, stride: int, cells: int, seeds: int) -> tuple[Array, Array]:
@@ -34,51 +35,63 @@ class Measuring:
     shape: Shape
 
     def emit(self, code: Code, memory: Pointer, job: Mapping[str, Any], begin: Lanes, end: Lanes) -> None:
+        met_nan = Variable(code, "bool", False)  # most variables have none, and then no value need be tested
         with code.loop(end, begin, code.width) as first:
-            starts, lengths = job["starts"].load(first), job["lengths"].load(first)
-            length, is_done = job["lengths"][first], Variable(code, "bool", False)
-
-            def store(moments: tuple[Value, ...]) -> None:
-                for row, moment in enumerate(moments):
-                    job["moments out"].store(moment, row * job["moments stride"] + first)
-
-            @contextmanager
-            def every_value() -> Iterator[Counted]:
-                with code.loop(length, step=GROUP) as done:
-                    yield [(value.to("float64"), True) for value in (job["values"] + done).group(starts)]
-
-            @contextmanager
-            def real_values() -> Iterator[Counted]:
-                with code.loop(SEGMENT, step=GROUP) as done:
-                    code.break_if(~any_lane(lengths > done))
-                    group = job["values"].group(starts + where(lengths > done, done, 0))
-                    wide = [value.to("float64") for value in group]
-                    yield [(value, (value == value) & (lengths > done + i)) for i, value in enumerate(wide)]
-
-            # Mostly the segments are alike and hold no NaN, and then no value need be tested.
-            with code.when(~any_lane(lengths != length) & (length & GROUP - 1 == 0)):
-                store(moments := _moments(code, every_value, length))
-                is_done.set(~any_lane(moments[1] != moments[1]))
-            with code.when(~is_done.get()):
-                store(_moments(code, real_values))
+            segments = Segments(code, job, first)
+            with code.when(segments.are_alike & ~met_nan.get()):
+                mean = segments.measure(segments.read_alike, skips_nan=False)
+                met_nan.set(any_lane(mean != mean))
+            with code.when(segments.are_alike & met_nan.get()):
+                segments.measure(segments.read_alike)
+            with code.when(~segments.are_alike):
+                segments.measure(segments.read_ragged)
 
 
-def _moments(
-    code: Code, values: Callable[[], AbstractContextManager[Counted]], known_count: Value = None
-) -> tuple[Value, ...]:
-    """`values` opens a loop that gives a few at a time."""
-    tally, total, squares = (Variable(code, "float64", 0, wide=True) for _ in range(3))
-    with values() as group:
-        for value, counts in group:
-            tally.set(where(counts, tally.get() + 1, tally.get()))
-            total.set(where(counts, total.get() + value, total.get()))
-    count = tally.get() if known_count is None else known_count.to("float64")
-    mean = total.get() / maximum(count, 1)
-    with values() as group:
-        for value, counts in group:
-            deviation = value - mean
-            squares.set(where(counts, squares.get() + deviation * deviation, squares.get()))
-    return count, mean, squares.get()
+class Segments:
+    """One for each lane. They are read twice, in a loop that gives a few values at a time."""
+
+    def __init__(self, code: Code, job: Mapping[str, Any], first: Lanes) -> None:
+        self.code, self.job, self.first, self.values = code, job, first, job["values"]
+        self.starts, self.upcoming = job["starts"].load(first), job["starts"].load(first + code.width)
+        self.lengths, self.length = job["lengths"].load(first), job["lengths"][first]
+        self.are_alike = ~any_lane(self.lengths != self.length) & (self.length & GROUP - 1 == 0)
+
+    def measure(self, read: Reader, *, skips_nan: bool = True) -> Lanes:
+        """Write the moments, and return the mean."""
+        tally, total, squares = (Variable(self.code, "float64", 0, wide=True) for _ in range(3))
+
+        def add(so_far: Variable, term: Value, value: Lanes) -> None:
+            so_far.set(so_far.get() + (where(value == value, term, 0.0) if skips_nan else term))
+
+        with read(0) as group:
+            for value in group:
+                add(tally, 1.0, value)
+                add(total, value, value)
+        count = tally.get() if skips_nan else self.length.to("float64")
+        mean = total.get() / maximum(count, 1)
+        with read(1) as group:
+            for value in group:
+                deviation = value - mean
+                add(squares, deviation * deviation, value)
+        for row, moment in enumerate((count, mean, squares.get())):
+            self.job["moments out"].store(moment, row * self.job["moments stride"] + self.first)
+        return mean
+
+    @contextmanager
+    def read_alike(self, reading: int) -> Iterator[list[Lanes]]:
+        """Each reading also fetches half of the next segments, as memory is slower than the sums."""
+        with self.code.loop(self.length, step=GROUP) as done:
+            (self.values + (reading * self.length + done >> 1)).prefetch(self.upcoming)
+            yield [value.to("float64") for value in (self.values + done).group(self.starts)]
+
+    @contextmanager
+    def read_ragged(self, reading: int) -> Iterator[list[Lanes]]:
+        """With NaN past each segment's end."""
+        with self.code.loop(SEGMENT, step=GROUP) as done:
+            left = self.lengths - done
+            self.code.break_if(~any_lane(left > 0))
+            group = self.values.group(self.starts + where(left > 0, done, 0))
+            yield [where(left > place, value.to("float64"), math.nan) for place, value in enumerate(group)]
 
 
 def pool(pieces: Array) -> Array:
