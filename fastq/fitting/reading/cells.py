@@ -34,19 +34,26 @@ def label(cell: Any) -> Any:
 
 def number(cell: Any) -> float:
     """With a decimal point or comma, and perhaps a currency sign and marks between thousands."""
-    if isinstance(cell, str):
-        cell = YES_OR_NO.get(cell.casefold(), cell)
-    if isinstance(cell, str):
-        cell = cell.translate(DECORATION)
-        if (grouped := THOUSANDS.fullmatch(cell)) and not TWO_READINGS.fullmatch(cell):
-            cell = cell.replace(grouped[1], "")
-        cell = cell.replace(",", ".")
     try:
-        if math.isfinite(value := float(cell)):
-            return value
+        value = float(cell)
     except ValueError:
-        pass
-    raise ValueError("is not a number")
+        value = _decorated_number(cell)
+    if not math.isfinite(value):
+        raise ValueError("is not a number")
+    return value
+
+
+def _decorated_number(text: str) -> float:
+    """Or else NaN."""
+    if text.casefold() in YES_OR_NO:
+        return float(YES_OR_NO[text.casefold()])
+    text = text.translate(DECORATION)
+    if (grouped := THOUSANDS.fullmatch(text)) and not TWO_READINGS.fullmatch(text):
+        text = text.replace(grouped[1], "")
+    try:
+        return float(text.replace(",", "."))
+    except ValueError:
+        return math.nan
 
 
 def count(cell: Any) -> float:
@@ -67,11 +74,21 @@ def is_flag(cell: Any) -> bool:
 
 def with_two_readings(column: Sequence[Any]) -> str | None:
     """A cell such as 1,250, unless the column's other cells show that its mark is a decimal one."""
-    texts = {cell: cell.translate(DECORATION) for cell in column if isinstance(cell, str)}
+    texts = [cell for cell in column if isinstance(cell, str)]
     for mark in ".,":
         marked = [cell for cell in texts if mark in cell]
-        doubtful = [cell for cell in marked if TWO_READINGS.fullmatch(texts[cell])]
-        as_decimal = [cell for cell in marked if re.fullmatch(f"[^{mark}]*[{mark}][0-9]+", texts[cell])]
-        if doubtful and len(as_decimal) == len(doubtful) and not (mark == "." and len(marked) == len(texts)):
-            return doubtful[0]
+        if mark == "." and len(marked) == len(texts):
+            continue
+        if doubtful := _first_doubtful(marked, mark):
+            return doubtful
     return None
+
+
+def _first_doubtful(marked: Sequence[str], mark: str) -> str | None:
+    doubtful = None
+    for cell in marked:
+        if TWO_READINGS.fullmatch(text := cell.translate(DECORATION)):
+            doubtful = doubtful or cell
+        elif re.fullmatch(f"[^{mark}]*[{mark}][0-9]+", text):  # this can only be a decimal mark
+            return None
+    return doubtful

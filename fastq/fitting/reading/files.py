@@ -47,7 +47,7 @@ def _from_frame(table: pd.DataFrame, source: str, columns: Mapping[str, str]) ->
     check_columns(table.columns, columns)
     table = table.set_axis(renamed(table.columns, columns), axis=1)
     filled = table.notna().any(axis=1).to_numpy()
-    return Sheet(table if filled.all() else table[filled], source, np.flatnonzero(filled), is_text=False)
+    return Sheet(table if filled.all() else table[filled], source, np.flatnonzero(filled))
 
 
 def _text_of(path: Path, source: str) -> str:
@@ -68,14 +68,14 @@ def _from_text(text: str, source: str, columns: Mapping[str, str]) -> Sheet:
         separator = " "
     table = _parse(body, separator, len(headings), above, source)
     width = len(headings)
-    filled = np.transpose([_stripped(column) != "" for _, column in table.items()])
-    kept = _is_data(table, headings, filled.sum(axis=1))
-    table, filled = table[kept], filled[kept]
+    cells = np.frompyfunc(str.strip, 1, 1)(table.to_numpy())
+    kept = _is_data(cells, headings)
+    table, filled = table[kept], (cells != "")[kept]
 
     if 2 * filled[:, width].sum() > len(table) > 1 and table[0].is_unique:
         headings, width = ["", *headings], width + 1  # R's write.table gives its row names no heading
     named = table.iloc[:, :width].set_axis(renamed(headings, columns), axis=1)
-    sheet = Sheet(named, source, np.arange(len(table)), is_text=True)
+    sheet = Sheet(named, source, np.arange(len(table)))
     if (is_long := filled[:, width:].sum(axis=1) > 0).any():
         raise sheet.slip(is_long, _too_long(width))
     if separator == ANY_SPACE and (is_short := ~filled[:, width - 1]).any():
@@ -85,12 +85,13 @@ def _from_text(text: str, source: str, columns: Mapping[str, str]) -> Sheet:
     return sheet
 
 
-def _is_data(table: pd.DataFrame, headings: list[str], cells: Array) -> Array:
+def _is_data(cells: Array, headings: list[str]) -> Array:
     """All but empty rows, the header and its repeats, comments, and notes of one cell below the table."""
-    is_header = np.all([_stripped(table[place]) == each for place, each in enumerate(headings)], axis=0)
-    is_comment = (cells == 1) & table[0].str.startswith("#").to_numpy(bool)
-    last = np.flatnonzero((cells > 1) & ~is_header).max(initial=-1)
-    return (cells > 0) & ~is_header & ~is_comment & (np.arange(len(table)) <= last)
+    filled, is_header = (cells != "").sum(axis=1), (cells[:, : len(headings)] == headings).all(axis=1)
+    is_comment = filled == 1
+    is_comment[is_comment] = [first.startswith("#") for first in cells[is_comment, 0]]
+    last = np.flatnonzero((filled > 1) & ~is_header).max(initial=-1)
+    return (filled > 0) & ~is_header & ~is_comment & (np.arange(len(cells)) <= last)
 
 
 def _header(lines: list[str], source: str, columns: Mapping[str, str]) -> tuple[int, str, list[str]]:
@@ -127,7 +128,7 @@ def _parse(body: str, separator: str, width: int, above: int, source: str) -> pd
             io.StringIO(body),
             sep=separator,
             names=range(width + SPARE),
-            dtype="category",
+            dtype=object,
             na_filter=False,
             skip_blank_lines=False,
             skipinitialspace=separator != " ",
@@ -141,7 +142,3 @@ def _parse(body: str, separator: str, width: int, above: int, source: str) -> pd
 
 def _too_long(width: int) -> str:
     return f"has more cells than the header's {width}; a cell that holds the separator needs quotation marks"
-
-
-def _stripped(column: pd.Series) -> Array:
-    return column.cat.categories.str.strip().to_numpy(object)[column.cat.codes]

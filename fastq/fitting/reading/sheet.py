@@ -52,8 +52,8 @@ class Sheet:
     The table's index is what its user calls each row, and `positions` counts the rows from 0.
     """
 
-    def __init__(self, table: pd.DataFrame, source: str, positions: Array, *, is_text: bool) -> None:
-        self.source, self.rows, self.positions, self.is_text = source, table.index, positions, is_text
+    def __init__(self, table: pd.DataFrame, source: str, positions: Array) -> None:
+        self.source, self.rows, self.positions = source, table.index, positions
         self.headings = [str(heading).strip() for heading in table.columns]
         self.columns = [table.iloc[:, place] for place in range(table.shape[1])]
         self.meanings = list(map(meaning, self.headings))
@@ -143,7 +143,7 @@ class Sheet:
     def declared(self, name: str) -> list[Any]:
         """The categories that a DataFrame gives a column, even those that no row has."""
         column = self.column(name)
-        listed = column.cat.categories.tolist() if column.dtype == "category" and not self.is_text else []
+        listed = column.cat.categories.tolist() if column.dtype == "category" else []
         return [cells.label(cell) for cell in map(cells.tidy, listed) if cell is not None]
 
     def check_filled(self, name: str, needed: Array | None, *advice: Words) -> None:
