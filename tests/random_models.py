@@ -37,7 +37,17 @@ class Random(fastq.Model):
         return {delta}
 """
 FORMS = {
-    "state": ["s", "n", "0", "-1", "s - 1", "(s + 1) % len(self.v)", "(n if {test} else s)", "n // 2"],
+    "state": [
+        "s",
+        "n",
+        "0",
+        "-1",
+        "s - 1",
+        "(s + 1) % len(self.v)",
+        "(n if {test} else s)",
+        "n // 2",
+        "(0.5 + 0.99 * s).astype(int) // 2",
+    ],
     "action": ["a", "0", "-1", "a - 1", "np.argmax(np.floor({row} * 3.1 + 0.37))"],
     "test": [
         *("flag", "self.flag", "s == n", "a != 0", "{number} > 0.123", "{number} <= -0.321"),

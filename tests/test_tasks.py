@@ -342,3 +342,16 @@ def test_what_is_given_by_trial_is_stored_grown_and_run_again(tmp_path, cli):
     assert cli("show", "a.zarr", "--study", "again.toml", "--csv", "a.csv")[0] == 0
     assert cli("run", "again.toml", "--out", "again.nc")[0] == 0
     assert_same_bits(fastq.open("again.nc").load(), stored)
+
+
+def test_the_only_way_into_a_final_state_can_be_closed():
+    press = {"state": "box", "action": "press", "next_state": "port", "reward": 1, "drug": True}
+    wait = {"state": "box", "action": "wait", "next_state": "home"}
+    world = World(transitions=[each | {"terminal": True} for each in (press, wait)])
+    closed = Phase(start=5, unavailable={"box": ["press"]})
+    result = fastq.simulate(
+        Config(world=world, phases=[closed], num_trials=9), seeds=50, record=["doses", "steps"]
+    )
+    assert result.doses[:, :5].any()
+    assert not result.doses[:, 5:].any()
+    assert world.without({"box": "press"}).start_probabilities.tolist() == [1, 0, 0]

@@ -66,6 +66,30 @@ def test_the_papers_model_step_by_step(name):
     assert_agrees_with_python(CHAINS.get(name) or random_config(1, *WORLDS[name]))
 
 
+class Remembering(fastq.Model):
+    previous, credit = fastq.Memory(), fastq.Memory("state")
+    scale = fastq.Parameter(1.0)
+
+    def choose(self, state):
+        return fastq.softmax(0.0 * self.available[state])
+
+    def learn(self, step):
+        self.credit[self.previous.astype(int)] += 1
+        self.previous = step.state
+        return (self.scale * step.reward).astype(int) + self.scale.astype(int)
+
+
+@pytest.mark.parametrize("states", [4, 30])
+def test_a_remembered_state_is_an_index(states):
+    config = Config(model=Remembering(scale=-3.7), world=maze(1, states, 2), num_trials=9, dtype="float64")
+    assert_agrees_with_python(config, ["credit", "step_rpe"])
+    result = fastq.simulate(config, seeds=1, record=["credit_final", "step_state"])
+    visited = result.step_state.values[result.step_state.values >= 0]
+    np.testing.assert_array_equal(result.credit_final[0], np.bincount([0, *visited[:-1]], minlength=states))
+    with pytest.raises(fastq.ModelError, match="can become a whole number"):
+        fastq.simulate(config.replace(scale=1e9), seeds=1, record="credit")
+
+
 EDGES = [0, 1, -1, 0.5, -2.5, 3, 1e-30, -1e-30, 1e-5, 80, -80, 1e30, -1e30]
 FUNCTIONS = {
     "exp": lambda x, y: np.exp(x),

@@ -31,8 +31,17 @@ def _array(value: Any, dtype: Any = None) -> StandIn:
     node = node_of(value)
     kind = graph.constant(np.zeros((), dtype)).kind if dtype else node.kind
     if (node.kind, kind) == ("float", "int"):
-        raise ModelError("a float cannot become a whole number in a model; np.floor rounds it down")
+        raise ModelError("this would drop a float's fraction; if that is meant, write .astype(int)")
     return StandIn(graph.cast(node, kind))
+
+
+def _astype(value: Any, dtype: Any) -> StandIn:
+    x = _array(value)
+    if not (x.dtype == float and np.dtype(dtype).kind in "iu"):
+        return _array(x, dtype)
+    fits = abs(x) <= graph.LARGEST_WHOLE
+    forbid(~fits, f"only a number up to {graph.LARGEST_WHOLE:,} in size can become a whole number")
+    return StandIn(graph.truncated(node_of(np.where(fits, x, 0))))
 
 
 def _full_like(like: Any, fill_value: Any, dtype: Any = None) -> StandIn:
@@ -171,7 +180,7 @@ FUNCTIONS |= {
     "outer": lambda a, b: _array(a)[:, None] * _array(b)[None, :],
     "transpose": lambda x: x.T,
     "copy": _array,
-    "astype": _array,
+    "astype": _astype,
     "stack": _array,
     "full_like": _full_like,
     "zeros_like": lambda like, dtype=None: _full_like(like, False, dtype),

@@ -22,6 +22,7 @@ Bounds: TypeAlias = tuple[int, int]
 Index: TypeAlias = tuple["Node | range", ...]  # a position or a slice for each axis
 
 KINDS: list[Kind] = ["bool", "int", "float"]
+LARGEST_WHOLE = 2**24  # that float32 holds exactly
 LOGICAL = ("logical_and", "logical_or", "logical_xor", "logical_not")
 COMPARISONS = ("less", "less_equal", "greater", "greater_equal", "equal", "not_equal")
 ARITHMETIC = ("add", "subtract", "multiply", "floor_divide", "remainder", "maximum", "minimum")
@@ -118,6 +119,13 @@ def cast(node: Node, kind: Kind) -> Node:
     if node.kind == kind:
         return node
     return apply("not_equal", node, constant(0)) if kind == "bool" else _elementwise(kind, (node,), kind)
+
+
+def truncated(node: Node) -> Node:
+    """A float without its fraction. It must be known to lie within `LARGEST_WHOLE` of 0."""
+    if node.op == "constant":
+        return constant(np.asarray(node.value, int))
+    return make("int", (node,), None, node.shape, "int", (-LARGEST_WHOLE, LARGEST_WHOLE))
 
 
 def widest(nodes: Iterable[Node]) -> Kind:

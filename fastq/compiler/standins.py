@@ -217,8 +217,8 @@ class StandIn(NDArrayOperatorsMixin):
         if node.shape or node.kind == "float" or high - low >= MOST_BRANCHES:
             raise ModelError(
                 "Python needs a plain number here, and this one differs between agents or trials; use "
-                "NumPy's functions in place of math's, leave out float() and int(), index a table as "
-                "np.array(table)[state], and give a loop a fixed length"
+                "NumPy's functions in place of math's, leave out float(), write .astype(int) for int(), "
+                "index a table as np.array(table)[state], and give a loop a fixed length"
             )
         return next((number for number in range(low, high) if self == number), high)
 
@@ -259,7 +259,10 @@ def _position(key: Any, length: int) -> Node:
     """An index that is in range whatever happens, so that even a branch not taken does no harm."""
     node = node_of(key)
     if node.shape or node.kind != "int":
-        raise ModelError("an index must be one whole number or a slice; in place of a mask, use np.where")
+        remedy = (
+            "write .astype(int) after a float" if node.kind == "float" else "in place of a mask, use np.where"
+        )
+        raise ModelError(f"an index must be one whole number or a slice; {remedy}")
     low, high = node.bounds
     if low >= 0 and high < length:
         return node

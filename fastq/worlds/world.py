@@ -117,6 +117,10 @@ class World(Checked):
         state = self.state_numbers(self._table.states)[self._table.columns.state]
         action = positions("action", names, self._table.actions)[self._table.columns.action]
         kept = list(compress(self._table.rows(), ~gone[state, action]))
+        # A final state is known by a terminal transition into it, even one that never happens.
+        named = {each[field] for each in kept for field in ("state", "next_state")}
+        never = {"probability": 0.0, "reward": 0.0, "drug": False, "natural": False, "terminal": True}
+        kept += [kept[0] | never | {"next_state": state} for state in states if state not in named]
         amounts = {each[field] for each in kept for field in AMOUNTS}
         used = set().union(*(names_in(amount) for amount in amounts if isinstance(amount, str)))
         return self.replace(
