@@ -31,6 +31,13 @@ def test_heatmaps_show_the_mean_on_one_scale(result):
     assert len({ax.images[0].get_clim() for ax in axes.flat}) == 1
 
 
+def test_a_memory_by_action_is_mapped_by_action():
+    result = fastq.simulate(Config(model="PVLDelta", world="iowa", num_trials=7), seeds=5, record="q")
+    ((ax,),) = plot.heatmaps(result)
+    np.testing.assert_allclose(ax.images[0].get_array(), result.q.mean("seed").T, rtol=1e-5)
+    assert ax.get_ylabel() == "Action"
+
+
 def test_signed_heatmaps_centre_on_zero():
     result = fastq.simulate(Config(initial_q=3), seeds=2)
     low, high = plot.heatmaps(result, "rpe")[0, 0].images[0].get_clim()

@@ -56,7 +56,9 @@ def for_screen(summaries: Summaries, rows: int) -> tuple[pd.DataFrame, list[str]
     sizes = {name: dict(summary.sizes) for name, summary in summaries.items()}
     while sum(math.prod(each.values()) for each in sizes.values()) > max(rows, len(sizes)):
         largest = max(sizes.values(), key=lambda each: math.prod(each.values()))
-        dim = max(reversed(largest), key=largest.__getitem__)
+        # The phases go last, since the first alone would hide a treatment.
+        dims = [each for each in reversed(largest) if each != OVER and largest[each] > 1] or [OVER]
+        dim = max(dims, key=largest.__getitem__)
         largest[dim] = min(largest[dim] - 1, rows)
     table = as_table({name: summary.head(sizes[name]) for name, summary in summaries.items()})
     notes = []

@@ -22,13 +22,18 @@ MOST_BARS = 100  # states; more bars would be too thin to see, and slow to draw
 def heatmaps(result: Result, variable: str | None = None, axes: Any = None, *, phases: Phases = True) -> Any:
     """`q`, or a variable such as `rpe`, by trial and state, averaged over seeds, on one colour scale.
 
-    Returns the axes: a row for each action, and a column for each cell of the sweep.
+    Returns the axes: a row for each action, and a column for each cell of the sweep. A variable that
+    has no states is drawn by trial and action, in one row.
     """
     data = find(result, variable, "q")
-    columns = cells(data, ("seed", "trial", "state", "action"), most=8)
-    if "action" not in data.dims:
-        data = data.expand_dims("action" if "action" in data.coords else {"action": [""]})
-    means, shape = _without_idle_states(_mean(data), result), (data.sizes["action"], len(columns))
+    up, rows = (
+        ("action", "state") if "state" not in data.dims and "action" in data.dims else ("state", "action")
+    )
+    columns = cells(data, ("seed", "trial", up, "action"), most=8)
+    if rows not in data.dims:
+        data = data.expand_dims(rows if rows in data.coords else {rows: [""]})
+    means = _without_idle_states(_mean(data), result) if up == "state" else _mean(data)
+    shape = data.sizes[rows], len(columns)
     if axes is None:
         size = (1.8 + 2.8 * shape[1] + 1.5 * (shape[1] == 1), 0.8 + 1.7 * shape[0])
         axes = plt.figure(figsize=size, layout="constrained").subplots(*shape, sharex=True, sharey=True)
@@ -43,23 +48,24 @@ def heatmaps(result: Result, variable: str | None = None, axes: Any = None, *, p
     (gap, *others) = set(np.diff(trials)) or {1}
     if others:
         raise ValueError("a heat map needs evenly spaced trials")
-    extent = (trials[0] - gap / 2, trials[-1] + gap / 2, -0.5, data.sizes["state"] - 0.5)
+    extent = (trials[0] - gap / 2, trials[-1] + gap / 2, -0.5, data.sizes[up] - 0.5)
     marks = [find_marks(result, phases, place) for _, place in columns]
     for (row, column), ax in np.ndenumerate(axes):
         label, place = columns[column]
-        table = means.isel(place).isel(action=row).transpose("state", "trial")
+        table = means.isel(place).isel({rows: row}).transpose(up, "trial")
         image = ax.imshow(
             table, colours, norm, aspect="auto", origin="lower", extent=extent, interpolation="nearest"
         )
-        label_states(ax.yaxis, data.state)
+        label_states(ax.yaxis, data[up])
         mark_phases(ax, marks[column], GREY if signed else "white", named=row == 0)
         if row == 0:
             ax.set_title(label.replace(", ", "\n"), fontsize="medium")
         if row == shape[0] - 1:
             ax.set_xlabel("Trial")
         if column == 0:
-            ax.set_ylabel(f"{as_text(table.action.item())}\nState".lstrip())
-    ax.figure.colorbar(image, ax=axes, label=as_text(title_of(means)), shrink=0.8, aspect=30, pad=0.02)
+            ax.set_ylabel(f"{as_text(table[rows].item())}\n{up.capitalize()}".lstrip())
+    title = as_text(title_of(means)).replace(", ", ",\n" if shape[0] == 1 else ", ")
+    ax.figure.colorbar(image, ax=axes, label=title, shrink=0.8, aspect=30, pad=0.02)
     return axes
 
 
