@@ -12,6 +12,7 @@ from fastq.fitting.space import Objective, Space
 MOST_ROUNDS = 16
 ROUGHLY = 1e-4  # a smaller gain ends each climb but the last, to the highest peak
 SAME_PEAK = 0.01  # heights that differ by less
+RIVAL = 10.0  # a peak that is further below the highest says nothing of what may lie above it
 AGREEING = 8  # starts, which must have reached the highest peak
 MUTATIONS = 6  # in a row, where the function has steps
 
@@ -103,5 +104,6 @@ def _are_enough(heights: Array) -> Array:
     That is under w + ½ once n is above about 2w².
     """
     with np.errstate(invalid="ignore"):
-        peaks = 1 + ((-np.diff(heights) > SAME_PEAK) & np.isfinite(heights[:, 1:])).sum(axis=1)
+        is_another = (-np.diff(heights) > SAME_PEAK) & (heights[:, 1:] > heights[:, :1] - RIVAL)
+    peaks = 1 + is_another.sum(axis=1)
     return np.isfinite(heights).sum(axis=1) >= 2 * peaks**2
