@@ -99,6 +99,7 @@ FUNCTIONS = {
     "log1p": lambda x, y: np.log1p(x),
     "tanh": lambda x, y: np.tanh(x),
     "sqrt": lambda x, y: np.sqrt(x),
+    "cbrt": lambda x, y: np.cbrt(x),
     "sign": lambda x, y: np.sign(np.sqrt(x) - 1),
     "ceil": lambda x, y: np.ceil(x),
     "maximum": lambda x, y: np.maximum(np.sqrt(x), y),

@@ -128,6 +128,21 @@ def log(x: Lanes) -> Lanes:
     )
 
 
+def cbrt(x: Lanes) -> Lanes:
+    """From r = x^(−1/3), which can be refined with no division."""
+    bias, bits, integer = _layout(x)
+    denormal = absolute(x) < float(np.finfo(x.dtype).tiny)
+    size = where(denormal, absolute(x) * 2.0**54, absolute(x))
+    # A float's bits are nearly its logarithm, so this is within 4%.
+    logarithm = size.reinterpret(integer).to(x.dtype)
+    r = fma(logarithm, -1 / 3, (bias - 0.0505) * 4 / 3 * 2**bits).to(integer).reinterpret(x.dtype)
+    for _ in range(2):  # r·(1 − miss)^(−1/3), to five terms
+        miss = fma(-(size * r), r * r, 1.0)
+        r = fma(r * miss, _polynomial([1 / 3, 2 / 9, 14 / 81, 35 / 243], miss), r)
+    root = x * (r * r)
+    return where(size < math.inf, where(denormal, root * 2.0**36, root), x)
+
+
 def power(x: Lanes, y: Lanes) -> Lanes:
     size, half = exp(y * log(absolute(x))), y * 0.5
     signed = where(floor(y) == y, where(floor(half) == half, size, -size), math.nan)

@@ -32,7 +32,7 @@ RISKY = ("divide", "floor_divide", "remainder", "power", "sqrt", "exp", "exp2", 
 # What each elementwise operation means.
 OPERATIONS: dict[str, Callable[..., Any]] = {
     **{name: getattr(np, name) for name in (*LOGICAL, *COMPARISONS, *ARITHMETIC, *RISKY)},
-    **{name: getattr(np, name) for name in ("negative", "absolute", "floor", "tanh", "where")},
+    **{name: getattr(np, name) for name in ("negative", "absolute", "floor", "tanh", "cbrt", "where")},
     "fma": lambda a, b, c: a * b + c,
     "fade": np.exp2,  # of a number that is 0 or less, or of a row whose largest is 0
     "share": np.divide,  # weights over their total, which is known to be above 0

@@ -28,6 +28,7 @@ from fastq.compiler.planning import LONGEST_ROW, Plan, Write, is_small
 from fastq.compiler.rows import Position, Rows, Table
 from fastq.compiler.tracing import is_long
 
+LONG = ("exp", "exp2", "fade", "log", "tanh", "cbrt", "power")  # each is a long chain of instructions
 EMITTERS: dict[str, Callable[..., Value]] = {
     "add": operator.add,
     "subtract": operator.sub,
@@ -55,9 +56,8 @@ EMITTERS: dict[str, Callable[..., Value]] = {
     "absolute": lambda x: maximum(x, -x) if is_known(x) or not x.is_float else elementary.absolute(x),
     "floor_divide": lambda a, b: elementary.divide_whole(a, b)[0],
     "remainder": lambda a, b: elementary.divide_whole(a, b)[1],
-    **{name: getattr(elementary, name) for name in ("floor", "exp", "exp2", "fade", "log", "tanh", "power")},
+    **{name: getattr(elementary, name) for name in ("floor", *LONG)},
 }
-LONG = ("exp", "exp2", "fade", "log", "tanh", "power")  # operations that are a long chain of instructions
 
 
 class Lowering:
