@@ -277,3 +277,34 @@ def test_the_command_refuses(cli, data, options, message):
     data.to_csv("subjects.csv", index=False)
     status, _, error = cli("fit", "subjects.csv", *options.split())
     assert status == 1 and message in error
+
+
+def test_a_phase_is_no_group_and_hides_no_recovered_parameter():
+    task = TASK.replace(phases=[fastq.Phase(name="treated", start=60, beta=1)])
+    table = fastq.trials(fastq.simulate(task, seeds=3, record="step_*"))
+    with pytest.raises(ValueError, match="To fit phases apart"):
+        fastq.fit(DeltaRule(), table, by="phase")
+    phase = table.phase.astype(object).fillna("before")
+    apart = fitting.read_choices(table.assign(subject=table.seed.astype(str) + phase, group=phase))
+    assert apart.counts.tolist() == [60] * 6 and apart.subjects.group.values[1] == "treated"
+    with pytest.raises(ValueError, match="its phase 'treated' sets beta"):
+        fitting.recover_parameters(DeltaRule(), task, RANGES)
+
+
+def test_labels_sort_by_their_numbers_and_another_order_is_pointed_out():
+    def table_of(*arms):
+        task = TASK.replace(world=fastq.worlds.bandit(dict.fromkeys(arms, 0.5)), model=FixedBias(bias=0.9))
+        return fastq.trials(fastq.simulate(task, seeds=2, record="step_*"))
+
+    assert fitting.read_choices(table_of("arm2", "arm10")).actions == ("arm2", "arm10")
+    table = table_of("safe", "risky")
+    fastq.likelihood(DeltaRule(), table)  # which cannot tell
+    for call in (fastq.likelihood, fastq.fit):
+        with pytest.warns(UserWarning, match=r"actions=\['safe', 'risky'\]"):
+            call(FixedBias(bias=0.9), table)
+
+
+def test_a_trial_that_skips_steps_is_refused():
+    table = fastq.trials(fastq.simulate(fastq.Config(num_trials=2), seeds=1, record="step_*"))
+    with pytest.raises(ValueError, match="has step 4 after step 1"):
+        fitting.read_choices(table.drop(index=[2, 3]))

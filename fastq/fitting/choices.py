@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from fastq.arrays import Array
@@ -34,6 +35,8 @@ class Choices:
         "bandit", "iowa", "two_step" or "steps".
     missed
         The number of rows that were left out.
+    listed_states, listed_actions
+        The order that the table's categories gave the labels, if it is another.
     """
 
     subjects: xr.Dataset
@@ -44,6 +47,20 @@ class Choices:
     available: Array
     layout: str
     missed: int = 0
+    listed_states: tuple[Any, ...] = ()
+    listed_actions: tuple[Any, ...] = ()
+
+    def as_listed(self) -> "Choices":
+        """With the states and actions in the order of the table's categories."""
+        states, actions = self.listed_states or self.states, self.listed_actions or self.actions
+        to_state = pd.Index(states).get_indexer(pd.Index(self.states))
+        to_action = pd.Index(actions).get_indexer(pd.Index(self.actions))
+        moves = {"state": to_state, "next_state": to_state, "action": to_action}
+        steps = self.steps | {name: to[self.steps[name]].astype(np.int32) for name, to in moves.items()}
+        available = self.available[np.ix_(to_state.argsort(), to_action.argsort())]
+        return Choices(
+            self.subjects, self.starts, steps, states, actions, available, self.layout, self.missed
+        )
 
     @cached_property
     def counts(self) -> Array:

@@ -129,7 +129,8 @@ def _groups(choices: Choices, by: str | bool | None) -> tuple[str, dict[Any, Arr
     if name is None:
         found = ", ".join(columns) or "none"
         raise ValueError(
-            f"by: must be a column that is constant within each subject, not {by!r}; the data have {found}"
+            f"by: must be a column that is constant within each subject, not {by!r}; the data have {found}. "
+            "To fit phases apart, give each subject another name in each phase, and the phase as its group"
         )
     codes, labels = pd.factorize(choices.subjects[name].values, sort=True)
     if (codes < 0).any():

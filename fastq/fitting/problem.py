@@ -24,6 +24,9 @@ class Problem:
         self.replayer, self.subjects = Replayer(model, choices, free.names), np.arange(len(choices.counts))
         self.free, self.space, self.held = free, free, dict[str, float]()
         self.faults: dict[int, Array] = {}  # for a subject, the first x at which the model has failed
+        self.replayer.check_order(
+            self.subjects[:8], free.named(free.scatter(np.random.default_rng(0), PROBES)[None])
+        )
         by_new_value, by_nudge = np.sum(crew.map(self._probe, in_parts(self.subjects, 256)), axis=0)
         self.is_held, self.has_steps = by_new_value == 0, bool((by_nudge < by_new_value / 4).any())
         self.held = {scale.name: _own_value(model, scale) for scale in compress(free.scales, self.is_held)}

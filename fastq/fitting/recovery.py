@@ -173,6 +173,12 @@ def _choices_of(
     threads: int | None,
 ) -> Choices:
     """In the world's own order of states and actions, which is how the simulated model saw them."""
+    for phase in config.phases:
+        if both := values.keys() & phase.values.keys():
+            raise ValueError(
+                f"task: its phase {phase.name!r} sets {both.pop()}, so there is no one value to recover; "
+                "take it out of the phase"
+            )
     result = cohorts.simulated(config, values, sweep, seeds, TRACE, threads)
     cohorts.check_outcomes(cohorts.facts_of(source), result["step_reward"].sum("step").values)
     table = trials(result)

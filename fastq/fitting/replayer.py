@@ -1,6 +1,8 @@
 """`Replayer`: one model and one table of choices, with the kernel that joins them."""
 
 import math
+import reprlib
+import warnings
 from collections.abc import Collection, Mapping
 from typing import Any
 
@@ -120,6 +122,23 @@ class Replayer:
             return OverflowError(f"values overflow {self.real} ({who}{given})")
         line, problem = self.rules.checks[check][1]
         return ModelError(f"{problem} ({who}, trial {self.choices.steps['table_trial'][step]}{given})", line)
+
+    def check_order(self, subjects: Array, values: Mapping[str, Array]) -> None:
+        """Warn if the table lists its labels in another order, and the model can tell the difference."""
+        orders = {"states": self.choices.listed_states, "actions": self.choices.listed_actions}
+        if not any(orders.values()):
+            return
+        own, other = (
+            Replayer(self.model, each, values, self.real).run(subjects, values)["log_likelihood"]
+            for each in (self.choices, self.choices.as_listed())
+        )
+        if not np.allclose(own, other, rtol=np.finfo(self.real).eps ** 0.5, equal_nan=True):
+            given = ", ".join(f"{name}={reprlib.repr(list(each))}" for name, each in orders.items() if each)
+            warnings.warn(
+                f"{self.model!r} tells states or actions by position, and sees them sorted, which is not the "
+                f"order of the table's categories; for that order, pass read_choices(data, {given})",
+                stacklevel=4,
+            )
 
     def _next_actions(self) -> Array:
         """What a model that chooses ahead is told. A walk that is cut off leaves its last choice unseen."""

@@ -121,6 +121,10 @@ def _fill(
         wanted = np.ones((1, candidates), bool)
         for name, value in variant.items():
             wanted = wanted & (options[name] == value)
+        first = slice(8), slice(32)
+        replayer.check_order(
+            np.arange(subjects)[first[0]], {name: at(each, first) for name, each in numbers.items()}
+        )
         crew.map(partial(run, replayer, wanted), parts)
         if (failed := np.isnan(scores[0]) & wanted).any():
             subject, candidate = np.argwhere(failed)[0]

@@ -15,6 +15,7 @@ from fastq.plot.common import COLOURS, GREY, as_label, as_percent, as_text, axes
 from fastq.plot.legends import legend
 
 MOST_GROUPS = 8
+MARKERS = "o^xsv+D*"  # the next is taken when the colours run out
 FAR = 10  # times the size of the middle estimates, past which one would squash the others flat
 
 
@@ -162,8 +163,10 @@ def _choices(ax: Axes, shares: xr.DataArray) -> None:
     for number, action in enumerate(actions if len(actions) > 2 else actions[:1]):  # of two, one tells all
         (observed, mean, low, high), look = _parts(shares.isel(action=number)), style(number)
         ax.fill_between(shares.trial, low, high, color=look["color"], alpha=0.2, linewidth=0)
-        ax.plot(shares.trial, mean, linewidth=1, label=as_label(as_text(action)), **look)
-        ax.plot(shares.trial, observed, "o", color=look["color"], markersize=3.5)
+        dots: dict[str, Any] = {"marker": MARKERS[number // len(COLOURS) % len(MARKERS)], "markersize": 3.5}
+        label = as_label(as_text(action))
+        ax.plot(shares.trial, mean, linewidth=1, label=label, markevery=[], **look, **dots)  # for the legend
+        ax.plot(shares.trial, observed, linestyle="", color=look["color"], **dots)
     ax.set(
         xlabel="Trial", ylabel="Share of choices" if len(actions) > 2 else f"Choices of {as_text(actions[0])}"
     )

@@ -1,6 +1,7 @@
 """`read_choices`: a table's subjects, layout and order, put together."""
 
 import os
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -14,7 +15,7 @@ from fastq.fitting.reading.chronology import chronology
 from fastq.fitting.reading.codings import Outcomes
 from fastq.fitting.reading.files import as_sheet
 from fastq.fitting.reading.layouts import LAYOUTS, Task, Told, layout_of
-from fastq.fitting.reading.sheet import meaning
+from fastq.fitting.reading.sheet import Sheet, meaning
 from fastq.fitting.reading.subjects import coordinates, owners
 
 TYPES: dict[str, Any] = {
@@ -75,7 +76,7 @@ def read_choices(
         raise sheet.slip(owner == counts.argmin(), "this subject never made a choice; take out its rows")
 
     return Choices(
-        subjects=coordinates(sheet, owner, labels, others),
+        subjects=coordinates(sheet, owner, labels, others, task.answered),
         starts=np.concatenate([[0], np.cumsum(counts)]) * len(task.steps),
         steps=_steps(task, rows, times | {"row": sheet.positions[rows]}),
         states=task.states,
@@ -83,7 +84,15 @@ def read_choices(
         available=np.ones((len(task.states), len(task.actions)), bool) & task.available,
         layout=task.layout,
         missed=len(sheet) - len(rows),
+        listed_states=() if states is not None else _other_order(sheet, "state", task.states),
+        listed_actions=() if actions is not None else _other_order(sheet, "action", task.actions),
     )
+
+
+def _other_order(sheet: Sheet, name: str, labels: tuple[Any, ...]) -> tuple[Any, ...]:
+    """That of a DataFrame's categories, if they are these labels in another order."""
+    listed = tuple(sheet.declared(name)) if name in sheet else ()
+    return listed if listed != labels and Counter(listed) == Counter(labels) else ()
 
 
 def _labels(argument: str, given: Any) -> tuple[Any, ...] | None:

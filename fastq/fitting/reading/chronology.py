@@ -21,6 +21,8 @@ def chronology(sheet: Sheet, owner: Array, task: Task) -> tuple[Array, dict[str,
 
     begins_block = _changes(block[rows])
     begins_trial = begins_block | _changes(trial[rows])
+    if by_step and "step" in sheet:
+        _check_no_step_is_skipped(sheet, rows, step[rows], begins_trial)
     afresh = begins_block if task.restarts else _changes(owner[rows])
     trials_so_far = np.cumsum(begins_trial)
     if "trial" in sheet and (task.restarts or "block" not in sheet):
@@ -91,6 +93,15 @@ def _check_no_repeats(sheet: Sheet, rows: Array, moment: Array) -> None:
         if len(again) > 2:
             problem += "; if the count starts again in each block, name the blocks' column block"
         raise sheet.slip(rows[again[0]], problem)
+
+
+def _check_no_step_is_skipped(sheet: Sheet, rows: Array, step: Array, begins_trial: Array) -> None:
+    """Steps that mostly go up by 1 are a count, and not times."""
+    rises, later = np.diff(step)[~begins_trial[1:]], np.flatnonzero(~begins_trial)
+    if (rises > 1).any() and (rises == 1).mean() >= 0.5:
+        after = later[np.argmax(rises > 1)]
+        problem = f"has step {step[after]:g} after step {step[after - 1]:g}"
+        raise sheet.slip(rows[after], f"{problem}; put back the steps between, or leave out the whole trial")
 
 
 def _check_can_be_sorted(

@@ -3,7 +3,7 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import compress
 from numbers import Real
 from typing import Any, TypeAlias
@@ -37,8 +37,15 @@ def listed(labels: Sequence[Any]) -> str:
     return ", ".join(map(str, labels[:12])) + (" and more" if len(labels) > 12 else "")
 
 
-def in_order(labels: Sequence[Any]) -> tuple[Any, ...]:
-    return tuple(sorted(labels, key=lambda each: (isinstance(each, str), each)))
+def in_order(labels: Sequence[Any], spelled: Callable[[str], str] = str) -> tuple[Any, ...]:
+    """Numbers, and then words, within which numbers count as numbers: arm2 comes before arm10."""
+
+    def key(label: Any) -> tuple[Any, ...]:
+        if not isinstance(label, str):
+            return False, label
+        return True, re.sub("[0-9]+", lambda digits: digits[0].zfill(20), spelled(label)), label
+
+    return tuple(sorted(labels, key=key))
 
 
 def positions(sheet: Sheet, name: str, found: pd.Categorical, known: Sequence[Any]) -> Array:
@@ -82,7 +89,7 @@ def arms(sheet: Sheet, found: pd.Categorical, reward: Array, owner: Array) -> tu
     _check_one_coding(sheet, heading, found.codes, labels, owner, SAY_ACTIONS)
 
     if not (numbers := {each for each in labels if isinstance(each, int)}):
-        return tuple(sorted(labels, key=str.casefold))
+        return in_order(labels, str.casefold)
     first = 0 if 0 in numbers else 1
     for code, label in enumerate(labels):
         if label not in ((-1, 1) if numbers == {-1, 1} else range(first, first + len(numbers))):

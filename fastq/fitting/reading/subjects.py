@@ -47,7 +47,9 @@ def _agents(sheet: Sheet, seed: Array, others: Collection[str]) -> Array:
     return agent
 
 
-def coordinates(sheet: Sheet, owner: Array, labels: Array, others: Collection[str]) -> xr.Dataset:
+def coordinates(
+    sheet: Sheet, owner: Array, labels: Array, others: Collection[str], answered: Array
+) -> xr.Dataset:
     """`subject`, and each of the other columns that has one value for each subject."""
     coords: dict[str, Any] = {"subject": labels}
     is_ours = "seed" in sheet.headings  # where case tells parameters apart
@@ -57,14 +59,14 @@ def coordinates(sheet: Sheet, owner: Array, labels: Array, others: Collection[st
             continue  # the seeds are the subjects
         if name not in ("group", "drug") and distinct > SPELLINGS * (len(labels) + 1):
             continue
-        if (values := _by_subject(sheet, name, owner)) is not None:
+        if (values := _by_subject(sheet, name, owner, answered)) is not None:
             heading = sheet.heading(name)
             coords[heading if is_ours else spelling(heading)] = ("subject", values)
     return xr.Dataset(coords=coords)
 
 
-def _by_subject(sheet: Sheet, name: str, owner: Array) -> Array | None:
-    """A column's one value for each subject, if it has that. It may be filled in on only some rows."""
+def _by_subject(sheet: Sheet, name: str, owner: Array, answered: Array) -> Array | None:
+    """A column's one value for each subject, if it has that. It may be filled in on only one row of each."""
     found = sheet.labels(name)
     filled = np.flatnonzero(found.codes >= 0)
     firsts = filled[~pd.Index(owner[filled]).duplicated()]
@@ -83,6 +85,10 @@ def _by_subject(sheet: Sheet, name: str, owner: Array) -> Array | None:
     if name == "group" and filled.size and (own < 0).any():
         raise sheet.slip(own[owner] < 0, f"{sheet.heading(name)} is empty")
     if differs.any() or not filled.size:
+        return None
+    # A label on a stretch of a subject's trials, such as a treatment's, is not the subject's own.
+    is_partial = (answered & (found.codes < 0) & (own[owner] >= 0)).any()
+    if is_partial and name != "group" and (name == "phase" or len(filled) > len(firsts)):
         return None
     return _typed([*found.categories, None], own, is_number=name != "group")
 
