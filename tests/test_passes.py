@@ -46,7 +46,14 @@ def random_world(states, actions, outcomes):
 
 @pytest.mark.parametrize(
     ("protocol", "states", "actions", "outcomes"),
-    [("walk", 3, 2, 2), ("walk", 7, 2, 3), ("walk", 9, 6, 7), ("sweep", 9, 6, 3), ("walk", 3, 19, 1)],
+    [
+        ("walk", 3, 2, 2),
+        ("walk", 7, 2, 3),
+        ("walk", 9, 6, 7),
+        ("sweep", 9, 6, 3),
+        ("walk", 3, 19, 1),
+        ("sweep", 5, 12, 1),
+    ],
 )
 def test_every_lane_agrees_with_python(protocol, states, actions, outcomes):
     world = random_world(states, actions, outcomes)

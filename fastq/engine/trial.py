@@ -1,10 +1,11 @@
 """`Trial`: how agents choose, act and learn in one step, under any protocol."""
 
+import math
 from dataclasses import dataclass
 from functools import partial
 from itertools import accumulate
 
-from fastq.compiler.lanes import Lanes, Value, in_lanes, invert, pick, where
+from fastq.compiler.lanes import Lanes, Value, in_lanes, invert, minimum, pick, where
 from fastq.compiler.rows import Rows
 from fastq.engine import draws
 from fastq.engine.agents import Agents
@@ -14,6 +15,8 @@ from fastq.engine.numbers import Numbers
 from fastq.engine.recording import Recorder
 from fastq.engine.spec import TrainingSpec
 from fastq.engine.tasks import Move
+
+AT_ONCE = 4  # of many actions, which a first search treats as one
 
 
 @dataclass
@@ -28,20 +31,23 @@ class Trial:
 
     def choose(self, rows: Rows, state: Value, step: Value, active: Value = True) -> Value:
         """The action that each agent takes."""
-        return self._action(self._masks(rows, state, step, active))
+        reach, bounds = self._aim(rows, state, step, active)
+        if self.spec.task.numbers_actions:
+            return in_lanes(_count_passed(reach, bounds))
+        return _among([reach < bound for bound in bounds])
 
     def choose_early(self, rows: Rows, state: Value, step: Value, active: Value = True) -> None:
         """Keep the choice until its step comes, and asks for it as `chosen`."""
-        masks = self._masks(rows, state, step, active)
-        if self.layout.masks:
-            for place, mask in enumerate(masks):
-                rows[self.layout.masks, place] = mask
-        else:
-            rows[self.layout.action] = self._action(masks)
+        if not self.layout.masks:
+            rows[self.layout.action] = self.choose(rows, state, step, active)
+            return
+        reach, bounds = self._aim(rows, state, step, active)
+        for place, bound in enumerate(bounds):
+            rows[self.layout.masks, place] = reach < bound
 
     def chosen(self, rows: Rows) -> Value:
         if masks := self.layout.masks:
-            return self._action([rows[masks, place] for place in range(masks.size)])
+            return _among([rows[masks, place] for place in range(masks.size)])
         return rows[self.layout.action]
 
     def take(self, rows: Rows, state: Value, action: Value, step: Value, active: Value = True) -> Move:
@@ -65,14 +71,26 @@ class Trial:
         key = rows[self.layout.key, 0], rows[self.layout.key, 1]
         return draws.draw(key, draws.moment(self.number, step, purpose))
 
-    def _masks(self, rows: Rows, state: Value, step: Value, active: Value) -> list[Value]:
-        """For each action but the last, whether it or an earlier one is taken."""
+    def _aim(self, rows: Rows, state: Value, step: Value, active: Value) -> tuple[Lanes, list[Value]]:
+        """A random point along the actions' weights, and the bounds between one action and the next."""
         uniform = draws.as_uniform(self.draw(rows, step, draws.CHOICE))
         weights, total = self.agents.chances(rows, "choose", state, self.number, active)
         reach = uniform * total
         rows.code.cut()
-        return [reach < bound for bound in accumulate(weights[:-1])]
+        return reach, list(accumulate(weights[:-1]))
 
-    def _action(self, masks: list[Value]) -> Value:
-        action = pick(masks, range(self.spec.task.actions))
-        return in_lanes(action) if self.spec.task.numbers_actions else action
+
+def _among(masks: list[Value]) -> Value:
+    """The first place whose mask is set, or else one past the last."""
+    return pick(masks, range(len(masks) + 1))
+
+
+def _count_passed(reach: Lanes, bounds: list[Value]) -> Value:
+    """Among many bounds, first find the right few, and then the right one of those."""
+    if len(bounds) < 2 * AT_ONCE:
+        return _among([reach < bound for bound in bounds])
+    padded = [*bounds, *[math.inf] * (-(len(bounds) + 1) % AT_ONCE)]
+    coarse = [reach < bound for bound in padded[AT_ONCE - 1 :: AT_ONCE]]
+    fine = [reach < pick(coarse, padded[place::AT_ONCE]) for place in range(AT_ONCE - 1)]
+    count = in_lanes(_among(coarse) * AT_ONCE) + _among(fine)
+    return count if len(padded) == len(bounds) else minimum(count, len(bounds))  # NaN passes the padding too

@@ -28,6 +28,7 @@ from fastq.run.tables import Tables, padded
 from fastq.worlds.world import World
 
 MOST_UNROLLED = 1200  # operations in a trial; past this, the compile would cost more than it gains
+FEW_STATES = 16
 MOST_LANES = 256  # in a block, on any device
 MANY_NUMBERS = 128  # for an agent to remember
 
@@ -144,6 +145,9 @@ def as_told(task: Task, rules: Rules, walks: bool, sharing: Sharing, processor: 
     else:
         knows_size = can_unroll and states * rules.operations <= MOST_UNROLLED
         unrolls = knows_size and (states == 1 or not rules.spans_states)
+        # With many actions the next state is a number, and among few it is cheaper to select than gather.
+        selects = task.outcomes == 1 and task.actions >= 2 * FEW_ACTIONS and states <= FEW_STATES
+        knows_size |= selects and processor != "cuda" and not sharing.sizes
     looks_up = walks or task.outcomes > 1
     return task._replace(
         states=states if knows_size or rules.spans_states else None,
