@@ -1,7 +1,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 # The layout of saved results. Results in every earlier one still open.
 FORMAT = 2
