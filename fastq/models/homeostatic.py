@@ -39,8 +39,7 @@ class Homeostatic(Model):
     _steps_taken = Memory()
 
     def drive(self, level: Any) -> Any:
-        gap = self.setpoint - level
-        return gap * np.cbrt(gap)  # |gap|^(4/3)
+        return abs(self.setpoint - level) ** (4 / 3)
 
     def worth(self, dose: Any) -> Any:
         return self.drive(self.level) - self.drive(self.level + dose)
