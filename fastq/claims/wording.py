@@ -15,7 +15,7 @@ from fastq.config import Config, Phase
 from fastq.config.config import CHAIN_FIELDS
 from fastq.models import naming
 from fastq.models.model import settings
-from fastq.request.axes import labels_of
+from fastq.request.axes import label_of, labels_of
 from fastq.request.recipes import Recipe
 from fastq.stats import sobol
 from fastq.stats.audited import in_words
@@ -185,7 +185,7 @@ def _value(value: Any) -> str:
         value = value()
     elif isinstance(value, list):
         value = tuple(value)
-    return in_words(labels_of(np.fromiter([value], object)).tolist()[0])
+    return in_words(label_of(value).tolist()[0])
 
 
 def _listed(items: Iterable[str]) -> str:

@@ -8,8 +8,6 @@ from fastq.compiler.shuffles import GROUP
 from fastq.engine.rules import Rules
 from fastq.engine.spec import TrainingSpec
 
-# A walk in a world of up to this many state-action pairs selects among all rows, and gathers nothing.
-MOST_SELECTED_PAIRS = 12
 MOST_KEPT_ACTIONS = 16  # with more, a walker does not keep a copy of its state's row
 
 
@@ -35,8 +33,7 @@ class Layout(ModelLayout):
         super().__init__(spec.rules, spec.target.real)
         self._spec, self._states, self._actions = spec, states, spec.task.actions
         self._walks_in_vectors = spec.walks and spec.target.width > 1
-        is_small = spec.task.states and spec.task.states * self._actions <= MOST_SELECTED_PAIRS
-        self.gathers = self._walks_in_vectors and not is_small
+        self.gathers = self._walks_in_vectors and not spec.task.is_small
         self._add_for_protocols()
         self._add_for_recording()
         self._add_memories()

@@ -16,6 +16,7 @@ FLAGS = ("terminal", "drug", "natural")
 STATE_BITS = 17
 KIND_SHIFT = len(FLAGS) + STATE_BITS
 FEW_ACTIONS = 4
+MOST_SELECTED_PAIRS = 12
 
 
 def records_of(next_state: Array, kind: Array, **flags: Array) -> Array:
@@ -53,6 +54,11 @@ class Task(NamedTuple):
     has_drug: bool
     is_indirect: bool  # whether actions with the same probabilities share their thresholds
     records: tuple[int, ...] | None = None  # known if the world is unrolled
+
+    @property
+    def is_small(self) -> bool:
+        """Whether a walker had better select among all states' rows, and gather nothing."""
+        return self.states is not None and self.states * self.actions <= MOST_SELECTED_PAIRS
 
     @property
     def numbers_actions(self) -> bool:

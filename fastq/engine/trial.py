@@ -32,12 +32,14 @@ class Trial:
     def choose(self, rows: Rows, state: Value, step: Value, active: Value = True) -> Value:
         """The action that each agent takes."""
         reach, bounds = self._aim(rows, state, step, active)
-        if self.spec.task.numbers_actions:
-            return in_lanes(_count_passed(reach, bounds))
-        return _among([reach < bound for bound in bounds])
+        is_number = self.spec.task.numbers_actions
+        if is_number and len(bounds) >= 2 * AT_ONCE:
+            return _count_passed(reach, bounds)
+        action = _among([reach < bound for bound in bounds])
+        return in_lanes(action) if is_number else action
 
     def choose_early(self, rows: Rows, state: Value, step: Value, active: Value = True) -> None:
-        """Keep the choice until its step comes, and asks for it as `chosen`."""
+        """Keep the choice until its step comes. `chosen` then gives it."""
         if not self.layout.masks:
             rows[self.layout.action] = self.choose(rows, state, step, active)
             return
@@ -87,8 +89,6 @@ def _among(masks: list[Value]) -> Value:
 
 def _count_passed(reach: Lanes, bounds: list[Value]) -> Value:
     """Among many bounds, first find the right few, and then the right one of those."""
-    if len(bounds) < 2 * AT_ONCE:
-        return _among([reach < bound for bound in bounds])
     padded = [*bounds, *[math.inf] * (-(len(bounds) + 1) % AT_ONCE)]
     coarse = [reach < bound for bound in padded[AT_ONCE - 1 :: AT_ONCE]]
     fine = [reach < pick(coarse, padded[place::AT_ONCE]) for place in range(AT_ONCE - 1)]

@@ -11,7 +11,7 @@ from fastq.compiler.graph import depends_on
 from fastq.config import Config
 from fastq.engine.device import Device, Work
 from fastq.engine.evaluation import ASSESSMENTS, Evaluation, rows_needed
-from fastq.engine.layout import MOST_SELECTED_PAIRS, Layout
+from fastq.engine.layout import Layout
 from fastq.engine.recording import POLICY
 from fastq.engine.rules import Rules
 from fastq.engine.tasks import FEW_ACTIONS, Task
@@ -28,7 +28,7 @@ from fastq.run.tables import Tables, padded
 from fastq.worlds.world import World
 
 MOST_UNROLLED = 1200  # operations in a trial; past this, the compile would cost more than it gains
-FEW_STATES = 16
+FEW_STATES = 16  # among which a sweep with many actions selects
 MOST_LANES = 256  # in a block, on any device
 MANY_NUMBERS = 128  # for an agent to remember
 
@@ -131,8 +131,7 @@ def _work(task: Task, rules: Rules, walks: bool, remembered: int) -> Work:
         return "dense"
     if not walks:
         return "sweep"
-    is_large = (task.states or 0) * task.actions > MOST_SELECTED_PAIRS
-    return "roam" if is_large and task.actions <= FEW_ACTIONS else "walk"
+    return "roam" if not task.is_small and task.actions <= FEW_ACTIONS else "walk"
 
 
 def as_told(task: Task, rules: Rules, walks: bool, sharing: Sharing, processor: str) -> Task:
@@ -140,7 +139,7 @@ def as_told(task: Task, rules: Rules, walks: bool, sharing: Sharing, processor: 
     states, least = task.states or 0, FEW_EDGES * sharing.structures
     can_unroll = bool(task.records) and not sharing.structures
     if walks:
-        is_small = processor != "cuda" and states * task.actions <= MOST_SELECTED_PAIRS and not sharing.sizes
+        is_small = processor != "cuda" and task.is_small and not sharing.sizes
         knows_size, unrolls = states == 1 or is_small, can_unroll and states == 1
     else:
         knows_size = can_unroll and states * rules.operations <= MOST_UNROLLED
